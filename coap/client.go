@@ -59,6 +59,8 @@ type Client struct {
 	Reverse bool
 
 	Transmission Transmission
+	// Patience says how long Retry and Observe wait for a server, and whom to tell.
+	Patience Patience
 
 	// DialPacket, if set, opens the socket for a coap:// URL. It returns the
 	// socket, which the client will close, and the address on it of the given

@@ -2,6 +2,7 @@ package coap
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,8 +35,8 @@ func maxAge(m message.Message) time.Duration {
 //
 // The client registers again when the session or the socket is replaced, when
 // the server shuts down, when the Content-Format changes, and when a response has
-// passed its Max-Age in silence. Once the first response has come it outlasts any
-// outage. A state with the same ETag as the last is not repeated. To know whether
+// passed its Max-Age in silence. It waits out an outage, also at the start, as
+// [Client.Patience] says. A state with the same ETag as the last is not repeated. To know whether
 // the last state is still current, set [Request.Fresh].
 //
 // The sequence ends after a response that ends the observation, such as a 4.04
@@ -97,7 +98,7 @@ func (o *observation) run(yield func(*Response) bool) error {
 		}
 	}()
 
-	m, err := op.send(o.upload)
+	m, err := o.register(mayPass, nil)
 	for err == nil {
 		registered = coapmsg.Has(m.Options, message.Observe) && Code(m.Code).Success()
 		if op.req.Fresh != nil && Code(m.Code).Success() {
@@ -109,8 +110,8 @@ func (o *observation) run(yield func(*Response) bool) error {
 		var notified bool
 		m, notified = o.next(m)
 		// 4.06 ends a registration whose Content-Format has changed (RFC 7641, Section 4.2).
-		if busy := m.Code == codes.ServiceUnavailable; !notified || busy || m.Code == codes.NotAcceptable {
-			m, err = o.renew(notified && busy)
+		if !notified || m.Code == codes.ServiceUnavailable || m.Code == codes.NotAcceptable {
+			m, err = o.register(notRefused, unavailable(m))
 			registered = err == nil || op.ctx.Err() != nil
 		}
 	}
@@ -142,30 +143,37 @@ func (o *observation) next(last message.Message) (message.Message, bool) {
 	return m, err == nil && trusted
 }
 
-// renew registers again, and keeps trying while the server is away.
-func (o *observation) renew(pauseFirst bool) (message.Message, error) {
-	op, timers := o.op, o.op.upstream.route.Timers()
-	for pause := timers.AckTimeout / 2; ; pauseFirst = true {
-		if pauseFirst {
-			if err := op.upstream.route.Sleep(op.ctx, pause+rand.N(pause)); err != nil {
-				return message.Message{}, err
+// register asks for the current state and for notifications, and tries again for as long
+// as the error passes the test. If failure is set, it stands for the first try.
+func (o *observation) register(passing func(error) bool, failure error) (m message.Message, err error) {
+	op := o.op
+	err = op.client.waitOut(op.ctx, passing, func() (err error) {
+		if failure != nil {
+			err, failure = failure, nil
+			return err
+		}
+		if op.upstream != nil { // It has been sent before.
+			if err := o.upload.Rewind(); err != nil {
+				return op.explain(err)
 			}
-			pause = min(2*pause, timers.MaxBackoff/2)
+			op.session = nil
 		}
-		if err := o.upload.Rewind(); err != nil {
-			return message.Message{}, op.explain(err)
-		}
-		op.session = nil
-		m, err := op.send(o.upload)
-		switch {
-		case err == nil && m.Code == codes.ServiceUnavailable:
-			err = errors.New(coapmsg.Describe(m))
-		case err == nil, op.ctx.Err() != nil, errors.Is(err, ErrRefused), errors.Is(err, ErrClientClosed):
-			return m, err
-		}
-		op.client.report.log.Warn("observation interrupted", "target", op.req.Target(), "error", err)
-	}
+		m, err = op.send(o.upload)
+		return cmp.Or(err, unavailable(m))
+	})
+	return m, err
 }
+
+// unavailable returns the error for a 5.03, and otherwise nil.
+func unavailable(m message.Message) error {
+	if m.Code != codes.ServiceUnavailable {
+		return nil
+	}
+	return &StatusError{Code: ServiceUnavailable, Diagnostic: string(m.Payload)}
+}
+
+// notRefused is the test for an observation that has worked, and so is not set up wrongly.
+func notRefused(err error) bool { return !errors.Is(err, ErrRefused) }
 
 // deregister tells the server to stop, and does not try for long: failing that,
 // its next notification is rejected with a Reset (RFC 7641, Section 3.6).
