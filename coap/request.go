@@ -157,6 +157,15 @@ func (r *Request) Context() context.Context {
 	return context.Background()
 }
 
+// Observation returns a context that lasts for as long as the peer observes, and is
+// the same in each call of the handler for that observation. It is nil unless Observe is set.
+func (r *Request) Observation() context.Context {
+	if r.handling == nil || r.handling.observer == nil {
+		return nil
+	}
+	return r.handling.observer.ctx
+}
+
 // WithContext returns a shallow copy of r with its context changed.
 func (r *Request) WithContext(ctx context.Context) *Request {
 	c := *r

@@ -45,6 +45,7 @@ func (s *server) scopeOf(c *exchange.Call) transfer.Scope {
 type handling struct {
 	server   *server
 	call     *exchange.Call
+	observer *observer // nil unless the peer observes
 	request  Request
 	response *Response
 

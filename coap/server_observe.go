@@ -106,7 +106,7 @@ func (r *representation) Done() {
 
 // render calls the handler, and returns the first block of its response.
 func (o *observer) render() message.Message {
-	h := &handling{server: o.server, call: o.call}
+	h := &handling{server: o.server, call: o.call, observer: o}
 	h.describe(o.request, nil)
 	h.request.Observe = true
 	h.run()
