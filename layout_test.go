@@ -177,7 +177,7 @@ func TestLayersLinkOnlyWhatIsBelowThem(t *testing.T) {
 		"kem":        {},
 		"sig":        {"sig"},
 		"edhoc/cred": {"edhoc/cred", "kem", "sig"},
-		"edhoc":      {"edhoc/cred", "kem", "sig"},
+		"edhoc":      {"edhoc/cred", "kem", "sig", "oscore"},
 		"oscore":     {"oscore"},
 		"coap":       {"coap", "edhoc", "kem", "sig", "oscore"},
 		"abe/policy": {},

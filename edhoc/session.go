@@ -1,15 +1,13 @@
 package edhoc
 
 import (
-	"bytes"
-	"crypto"
 	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/tarn/tarn/edhoc/cred"
-	"github.com/tarn/tarn/internal/crypto/aead"
 	"github.com/tarn/tarn/internal/crypto/redact"
+	"github.com/tarn/tarn/oscore"
 )
 
 // Exporter labels: RFC 9528, Section 10.1, and those that draft-ietf-lake-edhoc-psk suggests.
@@ -37,6 +35,7 @@ type Session struct {
 	confirmed bool
 	prkOut    []byte // nil once erased
 	exporter  *prk
+	context   *oscore.Context // made of these keys, if that was asked for
 }
 
 func (h *Handshake) newSession() *Session {
@@ -129,6 +128,7 @@ func (s *Session) KeyUpdate(context []byte) error {
 	s.exporter.setKey(s.prkOut)
 	s.exporter.kdf(s.prkOut, labelKeyUpdate, context)
 	s.keyExporter(&room)
+	s.context = nil
 	return nil
 }
 
@@ -138,56 +138,7 @@ func (s *Session) Erase() {
 	defer s.mu.Unlock()
 	clear(s.prkOut)
 	s.exporter.wipe()
-	s.prkOut, s.exporter = nil, nil
-}
-
-// OSCOREParams holds the inputs of an OSCORE security context.
-type OSCOREParams struct {
-	MasterSecret          []byte `json:"-"` // as a logger may encode it
-	MasterSalt            []byte
-	SenderID, RecipientID []byte
-	// AEAD and Hash are COSE numbers; the latter is the hash of OSCORE's HKDF.
-	AEAD, Hash int
-}
-
-// Format keeps the secret out of logs.
-func (o OSCOREParams) Format(f fmt.State, _ rune) {
-	redact.As(f, fmt.Sprintf("OSCORE parameters from h'%x' to h'%x'", o.SenderID, o.RecipientID))
-}
-
-// HKDF returns Hash as package oscore takes it, or 0 if OSCORE has no HKDF with that hash.
-func (o OSCOREParams) HKDF() crypto.Hash {
-	switch o.Hash {
-	case algSHA256:
-		return crypto.SHA256
-	case algSHA384:
-		return crypto.SHA384
-	case algSHA512:
-		return crypto.SHA512
-	}
-	return 0
-}
-
-// OSCORE derives the parameters of RFC 9528, Appendix A.1. Make only one context
-// from them: a second would use the same nonces.
-func (s *Session) OSCORE() (OSCOREParams, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.prkOut == nil {
-		return OSCOREParams{}, errErased
-	}
-	if bytes.Equal(s.own.connID, s.peer.connID) {
-		return OSCOREParams{}, errors.New("edhoc: the responder chose C_R equal to C_I, which OSCORE cannot use")
-	}
-	suite := s.offer.Suite
-	return OSCOREParams{
-		MasterSecret: s.exporter.derived(labelMasterSecret, nil, aead.ByID(suite.AppAEAD).KeySize),
-		MasterSalt:   s.exporter.derived(labelMasterSalt, nil, masterSaltSize),
-		SenderID:     bytes.Clone(s.peer.connID),
-		RecipientID:  bytes.Clone(s.own.connID),
-		AEAD:         suite.AppAEAD,
-		Hash:         suite.AppHash,
-	}, nil
+	s.prkOut, s.exporter, s.context = nil, nil, nil
 }
 
 // Resumption returns a pre-shared key with which the same two parties can run

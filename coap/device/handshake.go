@@ -51,15 +51,12 @@ func (c *Client) handshake(h *edhoc.Handshake) error {
 		return err
 	}
 	defer clear(params.MasterSecret)
-	if params.HKDF() == 0 {
-		return errors.New("the cipher suite cannot key OSCORE, which has no HKDF for its application hash")
+	cfg, err := params.Config()
+	if err != nil {
+		return err
 	}
-	keys, err := oscore.NewContext(oscore.Config{
-		MasterSecret: params.MasterSecret, MasterSalt: params.MasterSalt,
-		SenderID: params.SenderID, RecipientID: params.RecipientID,
-		AEAD: oscore.Algorithm(params.AEAD), Hash: params.HKDF(),
-		ReplayWindow: 1, // A client takes no requests.
-	})
+	cfg.ReplayWindow = 1 // A client takes no requests.
+	keys, err := oscore.NewContext(cfg)
 	if err != nil {
 		return err
 	}
