@@ -106,7 +106,8 @@ func (b *backup) copyName(ctx context.Context, name string) (failure error) {
 }
 
 func (b *backup) copyObject(o Object, body Body) error {
-	b.w.Frame(cbor.AppendBytes(beginFrame(frameObject, o), o.Version[:]))
+	frame := cbor.AppendBytes(beginFrame(frameObject, o), o.Version[:])
+	b.w.Frame(endFrame(frame, o.Format, o.WriterOf(0), o.Owner))
 	chunk := make([]byte, min(o.Size, backupChunk))
 	for offset := int64(0); offset < o.Size && b.w.Err() == nil; offset += backupChunk {
 		chunk = chunk[:min(o.Size-offset, backupChunk)]
@@ -137,7 +138,8 @@ func (b *backup) copyCollection(ctx context.Context, o Object) error {
 			return err
 		}
 		frame := beginFrame(frameEntry, Object{Name: o.Name, Owner: o.Owner, Modified: e.Added, Expires: e.Expires, Mark: e.Mark})
-		b.w.Frame(cbor.AppendBytes(cbor.AppendBytes(cbor.AppendUint(frame, e.Cursor), []byte(e.ID)), e.Data))
+		frame = cbor.AppendBytes(cbor.AppendBytes(cbor.AppendUint(frame, e.Cursor), []byte(e.ID)), e.Data)
+		b.w.Frame(endFrame(frame, e.Format, e.Writer, o.Owner))
 		b.tally.add(o.Name, Tally{Entries: 1, Bytes: int64(len(e.Data))})
 	}
 	if damage != nil {
@@ -152,4 +154,15 @@ func beginFrame(kind uint64, o Object) []byte {
 	frame = cbor.AppendBytes(frame, o.Owner[:])
 	frame = cbor.AppendTime(cbor.AppendTime(frame, o.Modified), o.Expires)
 	return cbor.AppendUint(cbor.AppendUint(frame, uint64(o.Mark.Feed)), o.Mark.Sequence)
+}
+
+// endFrame adds the fields that most objects and entries do without.
+func endFrame(frame []byte, format Format, writer, owner Owner) []byte {
+	if format.Stated {
+		frame = cbor.AppendUint(frame, uint64(format.Number))
+	}
+	if writer != owner {
+		frame = cbor.AppendBytes(frame, writer[:])
+	}
+	return frame
 }

@@ -136,9 +136,25 @@ func (s *restore) readCommon(r *cbor.Reader) Object {
 	return o
 }
 
+// readEnd reverses endFrame.
+func readEnd(r *cbor.Reader, owner Owner) (format Format, writer Owner) {
+	if r.Peek() == cbor.Uint {
+		format = Format{Number: uint16(r.Uint()), Stated: true} //nolint:gosec // as it was written
+	}
+	if r.Peek() == cbor.Bytes {
+		return format, Owner(r.FixedBytes(len(writer)))
+	}
+	return format, owner
+}
+
 func (s *restore) object(ctx context.Context, fields *cbor.Reader) error {
 	o := s.readCommon(fields)
 	o.Version = Version(fields.FixedBytes(len(o.Version)))
+	format, writer := readEnd(fields, o.Owner)
+	o.Format = format
+	if writer != o.Owner {
+		o.Writers = o.Writers.With(0, writer)
+	}
 	if fields.Close() != nil {
 		return backupfile.ErrDamaged
 	}

@@ -29,6 +29,7 @@ type collectionRestore struct {
 func (s *restore) entry(ctx context.Context, fields *cbor.Reader) error {
 	o := s.readCommon(fields)
 	e := Entry{Cursor: fields.Uint(), ID: string(fields.Bytes()), Data: fields.Bytes(), Added: o.Modified, Expires: o.Expires, Mark: o.Mark, Restored: true}
+	e.Format, e.Writer = readEnd(fields, o.Owner)
 	if fields.Close() != nil {
 		return backupfile.ErrDamaged
 	}

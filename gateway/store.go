@@ -22,7 +22,7 @@ const (
 // Errors that a Store returns. Test for them with errors.Is.
 var (
 	ErrNotFound    = errors.New("no such object")
-	ErrNotOwner    = errors.New("the name belongs to another peer")
+	ErrNotOwner    = errors.New(`the name belongs to another peer; if that is this device's old key, "tarn admin transfer" hands it over`)
 	ErrQuota       = errors.New("quota exceeded")
 	ErrConflict    = errors.New("already in use")
 	ErrUnavailable = errors.New("the store is unavailable")
@@ -51,7 +51,7 @@ var (
 // ErrUnavailable, after which a change may have been made all the same.
 type Store interface {
 	// Put stores body under o.Name and returns whether the name was free. It
-	// records o's Owner, Version, Modified and Expires. It counts the size
+	// records o's Owner, Version, Format, Modified and Expires. It counts the size
 	// itself, and uses o.Size only to refuse early. If reading body fails,
 	// nothing changes and the error is returned. The name of a collection is an
 	// ErrConflict.
@@ -66,6 +66,13 @@ type Store interface {
 
 	// Delete removes an object or a whole collection, if owner holds it.
 	Delete(ctx context.Context, name string, owner Owner) error
+
+	// Transfer makes to the owner of a name that from holds, and moves what the name
+	// counts for from one's usage to the other's, whatever the quota. All else stays,
+	// and so does the writer of what is there. The feed may yield an object once more,
+	// with the same Version. A program calls [Objects.Transfer], which also moves
+	// the headers of a collection's series.
+	Transfer(ctx context.Context, name string, from, to Owner) error
 
 	// List yields the objects and collections whose names start with prefix,
 	// in no set order. One that changes meanwhile is yielded at most once.
@@ -87,9 +94,9 @@ type Store interface {
 	// the clock is behind.
 	//
 	// If the collection holds an entry's ID already, even from the same call, that
-	// entry is not added: it gets the other's cursor if the data is the same, and is
-	// an ErrConflict if not. The name of a plain object is an ErrConflict too. Append
-	// checks [Entry.Follows] in the same step.
+	// entry is not added: it gets the other's cursor if the data is the same, whatever its
+	// Format, and is an ErrConflict if not. The name of a plain object is an ErrConflict
+	// too. Append checks [Entry.Follows] in the same step.
 	Append(ctx context.Context, name string, owner Owner, entries []Entry, quota Quota) ([]Receipt, error)
 
 	// Entries yields in order a collection's entries with a cursor above after.
@@ -130,11 +137,12 @@ type PutOptions struct {
 	// IfAbsent makes it an ErrConflict if the name is in use, by any owner, when
 	// the body has been read.
 	IfAbsent bool
-	// Restored says that the object and its Mark come from a backup. It may take the last room.
+	// Restored says that the object, its Mark and its Writers come from a backup. It may
+	// take the last room.
 	Restored bool
 }
 
-// An Owner is the fingerprint of the credential that wrote an object, or SHA-256
+// An Owner is the fingerprint of the credential that holds a name, or SHA-256
 // of the [coap.Peer.ID] of a peer that has none. Unlike a credential's name,
 // another peer cannot claim it.
 type Owner [sha256.Size]byte
@@ -152,11 +160,19 @@ func (o Owner) String() string { return hex.EncodeToString(o[:]) }
 // A Version tells one state of an object from every other. It is the ETag.
 type Version [8]byte
 
+// A Format is the CoAP Content-Format (RFC 7252, Section 12.3) that a writer gave its
+// data. The zero Format is none, which differs from the number 0, text/plain.
+type Format struct {
+	Number uint16
+	Stated bool
+}
+
 // An Object describes what is stored under a name.
 type Object struct {
 	Name     string
 	Owner    Owner
 	Version  Version // zero for a collection
+	Format   Format  // zero for a collection, whose entries each have their own
 	Size     int64   // of the body, or of all entries' data
 	Modified time.Time
 	Expires  time.Time // of the object or its oldest entry; zero for never
@@ -167,6 +183,8 @@ type Object struct {
 	First, Last uint64
 	// Gaps are the cursors between those two that no entry has.
 	Gaps Gaps
+	// Writers is empty unless the name has been transferred. See [Object.WriterOf].
+	Writers Writers
 	// Restored reports that the newest entry came from a backup. Readers may have
 	// seen later ones, which are lost.
 	Restored bool
@@ -186,6 +204,8 @@ type Entry struct {
 	Cursor  uint64 // one more than that of the entry before, except across [Gaps]
 	ID      string // chosen by the writer, 1 to MaxIDSize bytes
 	Data    []byte
+	Format  Format
+	Writer  Owner // who posted it; Append takes that to be the owner, unless it is Restored and has one
 	Added   time.Time
 	Expires time.Time // zero for never
 	Mark    Mark      // of the entry in the store's feed

@@ -105,6 +105,14 @@ func (s *Objects) Delete(_ context.Context, name string, owner gateway.Owner) er
 	return s.change(name, owner, func(c *change) error { return c.Delete(owner) })
 }
 
+// Transfer implements [gateway.Store]. It rewrites one record, however much the name holds.
+func (s *Objects) Transfer(_ context.Context, name string, from, to gateway.Owner) error {
+	return s.change(name, from, func(c *change) error {
+		_, err := c.Transfer(from, to) // the accounts follow the head
+		return err
+	})
+}
+
 // List implements [gateway.Store]. It yields names in order.
 func (s *Objects) List(ctx context.Context, prefix string) iter.Seq2[gateway.Object, error] {
 	return func(yield func(gateway.Object, error) bool) {

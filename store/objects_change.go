@@ -61,7 +61,7 @@ func (s *Objects) change(name string, owner gateway.Owner, edit func(*change) er
 	case c.next == c.old:
 		return nil
 	}
-	if c.old.HasBody() {
+	if c.old.HasBody() && c.old.Body != c.next.Body {
 		s.discard(c.old.Body)
 	} else if c.old.IsCollection() && !c.next.Exists() {
 		s.trash.wake()

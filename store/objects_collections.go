@@ -97,8 +97,8 @@ func readEntry(tx *packed.Tx, h head, cursor uint64) (e entry, err error) {
 		e, err = decodeEntry(data)
 	}
 	if err != nil {
-		e, err = entry{}, fmt.Errorf("entry %d: %w", cursor, err)
+		return entry{Entry: gateway.Entry{Cursor: cursor}}, fmt.Errorf("entry %d: %w", cursor, err)
 	}
-	e.Cursor = cursor
-	return e, err
+	e.Cursor, e.Writer = cursor, h.WriterOf(cursor)
+	return e, nil
 }

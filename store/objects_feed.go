@@ -104,7 +104,7 @@ func (r *feedReader) read(item []byte) (gateway.Change, error) {
 		return gateway.Change{}, nil
 	}
 	e.Mark = r.cursor.At
-	return record.Added(h.Name, h.Owner, e.Entry), nil
+	return record.Added(h.Name, e.Entry), nil
 }
 
 func (r *feedReader) readName(name string) (gateway.Change, error) {

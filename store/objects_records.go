@@ -92,7 +92,14 @@ func (h head) encode() []byte {
 	}
 	stored.Name = "" // the key has it
 	b := cbor.AppendUint(cbor.AppendUint(cbor.AppendBool(nil, h.removed()), h.number), h.base)
-	return cbor.AppendBytes(appendMark(b, h.origin), stored.Encode())
+	b = cbor.AppendBytes(appendMark(b, h.origin), stored.Encode())
+	if stored.Format.Stated {
+		b = cbor.AppendUint(b, uint64(stored.Format.Number))
+	}
+	if stored.Writers != "" {
+		b = cbor.AppendBytes(b, []byte(stored.Writers))
+	}
+	return b
 }
 
 func decodeHead(stored packed.Record) (h head, err error) {
@@ -100,6 +107,12 @@ func decodeHead(stored packed.Record) (h head, err error) {
 	removed := r.Bool()
 	h.number, h.base, h.origin = r.Uint(), r.Uint(), readMark(r)
 	h.Head, err = record.DecodeHead(r.Bytes())
+	if r.Peek() == cbor.Uint {
+		h.Format = gateway.Format{Number: uint16(r.Uint()), Stated: true} //nolint:gosec // as it was written
+	}
+	if r.Peek() == cbor.Bytes {
+		h.Writers = gateway.Writers(r.Bytes())
+	}
 	if err == nil {
 		err = unreadable(r)
 	}
@@ -169,6 +182,10 @@ type entry struct {
 	origin gateway.Mark // if it was restored
 }
 
+// An entry's Content-Format shares a varint with the length of its ID, so that to have
+// none takes no room. The length is in the low idSizeBits.
+const idSizeBits = 6
+
 // encode puts first what the entry before is likely to share, as that is stored once.
 func (e entry) encode() []byte {
 	b := make([]byte, 0, 48+len(e.ID)+len(e.Data))
@@ -178,7 +195,11 @@ func (e entry) encode() []byte {
 		retention = 2*(e.Expires.UnixMilli()-e.Added.UnixMilli()) + 1
 	}
 	b = binary.AppendVarint(b, retention)
-	b = append(append(b, byte(len(e.ID))), e.ID...) //nolint:gosec // at most MaxIDSize
+	var format uint64 // 0 for none
+	if e.Format.Stated {
+		format = uint64(e.Format.Number) + 1
+	}
+	b = append(binary.AppendUvarint(b, format<<idSizeBits|uint64(len(e.ID))), e.ID...)
 	b = binary.AppendVarint(b, e.Added.UnixMilli())
 	b = binary.AppendUvarint(b, e.Mark.Sequence)
 	if e.origin.Feed != 0 {
@@ -202,8 +223,11 @@ func decodeEntry(data []byte) (e entry, err error) {
 		return int64(n>>1) ^ -int64(n&1) //nolint:gosec // as binary.Varint does
 	}
 	e.origin.Feed = uint32(unsigned()) //nolint:gosec // as it was written
-	retention, idSize := signed(), unsigned()
-	idSize = min(idSize, uint64(len(data)))
+	retention, shared := signed(), unsigned()
+	if format := shared >> idSizeBits; format != 0 {
+		e.Format = gateway.Format{Number: uint16(format - 1), Stated: true} //nolint:gosec // as it was written
+	}
+	idSize := min(shared%(1<<idSizeBits), uint64(len(data)))
 	e.ID, data = string(data[:idSize]), data[idSize:]
 	added := signed()
 	e.Added, e.Mark.Sequence = time.UnixMilli(added).UTC(), unsigned()

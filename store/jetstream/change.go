@@ -2,7 +2,6 @@ package jetstream
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"slices"
 	"strconv"
@@ -12,34 +11,6 @@ import (
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/store/internal/record"
 )
-
-// A record travels in a header, which leaves the payload to the sealed object
-// itself. Kind, Owner and Body repeat parts of it for subscribers.
-const (
-	recordHeader = "Tarn-Record"
-	kindHeader   = "Tarn-Kind"
-	ownerHeader  = "Tarn-Owner"
-	bodyHeader   = "Tarn-Body"
-	// overheadHeader is beside a usage record, which the first release can then still read.
-	overheadHeader = "Tarn-Overhead"
-)
-
-func setRecord(m *nats.Msg, owner gateway.Owner, encoded []byte) {
-	m.Header.Set(recordHeader, base64.StdEncoding.EncodeToString(encoded))
-	m.Header.Set(ownerHeader, owner.String())
-}
-
-// recordOf decodes the record in m.
-func recordOf[T any](m *message, decode func([]byte) (T, error)) (v T, err error) {
-	encoded, err := base64.StdEncoding.DecodeString(m.Header.Get(recordHeader))
-	if err == nil {
-		v, err = decode(encoded)
-	}
-	if err != nil {
-		return v, final{record.Unavailable(record.Damaged("%s: %w", m.Subject, err))}
-	}
-	return v, nil
-}
 
 // A head is a record with the message that held it.
 type head struct {
@@ -54,7 +25,7 @@ func (s *Objects) readHead(ctx context.Context, name string) (h head, err error)
 	if h.message, err = s.lastOrDamage(ctx, s.subjects.head(name)); err != nil {
 		return h, err
 	}
-	h.Head, err = recordOf(h.message, record.DecodeHead)
+	h.Head, err = headOf(h.message)
 	return h, err
 }
 
@@ -79,22 +50,41 @@ type change struct {
 }
 
 func (s *Objects) begin(ctx context.Context, name string, owner gateway.Owner) (c *change, err error) {
-	c = &change{}
-	if c.usage, err = s.lastOrDamage(ctx, s.subjects.usage(owner)); err != nil {
-		return nil, err
-	}
-	if c.Usage, err = recordOf(c.usage, record.DecodeUsage); err != nil {
-		return nil, err
-	}
-	c.Price = price
-	c.Usage.Overhead, err = strconv.ParseInt(c.usage.Header.Get(overheadHeader), 10, 64)
+	c = &change{State: record.State{Price: price}}
+	c.Usage, c.usage, err = s.readUsage(ctx, owner)
 	if err != nil {
-		_, least := price("") // the first release wrote it last
-		c.Usage.Overhead = c.Usage.Items * least
+		return nil, err
 	}
 	c.old, err = s.readHead(ctx, name)
 	c.Head = c.old.Head
 	return c, err
+}
+
+// readUsage returns an owner's usage with the message that held it.
+func (s *Objects) readUsage(ctx context.Context, owner gateway.Owner) (u record.Usage, m *message, err error) {
+	if m, err = s.lastOrDamage(ctx, s.subjects.usage(owner)); err != nil {
+		return u, nil, err
+	}
+	if u, err = recordOf(m, record.DecodeUsage); err != nil {
+		return u, nil, err
+	}
+	u.Overhead, err = strconv.ParseInt(m.Header.Get(overheadHeader), 10, 64)
+	if err != nil {
+		_, least := price("") // the first release wrote it last
+		u.Overhead = u.Items * least
+	}
+	return u, m, nil
+}
+
+// usageMessage returns what stores u in place of old.
+func usageMessage(old *message, owner gateway.Owner, u record.Usage) *nats.Msg {
+	m := replacing(old, nil)
+	setRecord(m, owner, u.Encode())
+	if u.Items == 0 { // an estimate may have left a remainder
+		u.Overhead = 0
+	}
+	m.Header.Set(overheadHeader, strconv.FormatInt(max(u.Overhead, 0), 10))
+	return m
 }
 
 // alter has edit apply a rule to the state of a name, and stores the result if
@@ -166,7 +156,7 @@ func refuse(err error) error {
 }
 
 func (s *Objects) store(ctx context.Context, owner gateway.Owner, c *change) (err error) {
-	if c.old.HasBody() {
+	if c.old.HasBody() && c.old.Body != c.Head.Body {
 		c.chore.filters = append(c.chore.filters, s.subjects.chunks(c.old.Body))
 	}
 	if c.old.IsCollection() && c.Head.First != c.old.First {
@@ -177,13 +167,7 @@ func (s *Objects) store(ctx context.Context, owner gateway.Owner, c *change) (er
 			return err
 		}
 	}
-	usage := replacing(c.usage, nil)
-	setRecord(usage, owner, c.Usage.Encode())
-	if c.Usage.Items == 0 { // an estimate may have left a remainder
-		c.Usage.Overhead = 0
-	}
-	usage.Header.Set(overheadHeader, strconv.FormatInt(max(c.Usage.Overhead, 0), 10))
-	batch := slices.Concat(c.others, []*nats.Msg{usage, c.headMessage(owner)})
+	batch := slices.Concat(c.others, []*nats.Msg{usageMessage(c.usage, owner, c.Usage), c.headMessage(owner)})
 	if c.chore.message == nil && len(c.chore.filters) > 0 {
 		c.chore.message = &message{Subject: s.subjects.chore(record.NewBodyID())}
 	}
@@ -236,6 +220,6 @@ func (c *change) headMessage(owner gateway.Owner) *nats.Msg {
 		m.Header.Set(bodyHeader, c.Head.Body.String())
 	}
 	setOrigin(m, c.origin)
-	setRecord(m, owner, c.Head.Encode())
+	setHead(m, c.Head)
 	return m
 }

@@ -47,7 +47,7 @@ func (s *Objects) appendAtOnce(ctx context.Context, name string, owner gateway.O
 		}
 		appended, err = c.Append(name, owner, entries, quota, s.finder(ctx, c.Head, entries))
 		for _, e := range appended.Added {
-			c.others = append(c.others, s.entryMessages(name, owner, e)...)
+			c.others = append(c.others, s.entryMessages(name, e)...)
 		}
 		return err
 	})
@@ -76,14 +76,15 @@ func (s *Objects) finder(ctx context.Context, h record.Head, entries []gateway.E
 
 // entryMessages returns what stores e. The ID comes first, so that purging up to an
 // entry takes it too.
-func (s *Objects) entryMessages(name string, owner gateway.Owner, e gateway.Entry) []*nats.Msg {
+func (s *Objects) entryMessages(name string, e gateway.Entry) []*nats.Msg {
 	id := &nats.Msg{Subject: s.subjects.id(name, e.ID), Header: nats.Header{}, Data: strconv.AppendUint(nil, e.Cursor, 10)}
 	data := &nats.Msg{Subject: s.subjects.entry(name, e.Cursor), Header: nats.Header{}, Data: e.Data}
 	if e.Restored {
 		setOrigin(data, e.Mark)
 	}
 	e.Data = nil
-	setRecord(data, owner, record.EncodeEntry(e))
+	setRecord(data, e.Writer, record.EncodeEntry(e))
+	setFormat(data, e.Format)
 	return []*nats.Msg{id, data}
 }
 
@@ -193,6 +194,7 @@ func (s *Objects) readEntry(ctx context.Context, h record.Head, cursor uint64) (
 func (s *Objects) entryOf(m *message) (gateway.Entry, error) {
 	e, err := recordOf(m, record.DecodeEntry)
 	e.Data, e.Mark = append(e.Data, m.Data...), s.markOf(m)
+	e.Format, e.Writer = formatOf(m), ownerOf(m)
 	return e, err
 }
 
@@ -208,7 +210,7 @@ func (s *Objects) readEntryByID(ctx context.Context, h record.Head, id string) (
 	}
 	cursor, err := strconv.ParseUint(string(m.Data), 10, 64)
 	if err != nil {
-		return nil, final{record.Unavailable(record.Damaged("%s: %w", m.Subject, err))}
+		return nil, damaged(m, err)
 	}
 	if cursor < h.First || cursor > h.Last || h.Next(cursor-1) != cursor {
 		return nil, nil

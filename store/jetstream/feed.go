@@ -2,7 +2,6 @@ package jetstream
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -146,23 +145,19 @@ func (s *Objects) nextMessage(ctx context.Context, filter string, after, last ui
 
 // changeOf returns no change for the head of a collection, whose entries stand for it.
 func (s *Objects) changeOf(m *message) (gateway.Change, error) {
-	var owner gateway.Owner
-	if decoded, _ := hex.DecodeString(m.Header.Get(ownerHeader)); len(decoded) == len(owner) { // the first release left it out of a removal
-		owner = gateway.Owner(decoded)
-	}
 	if name, ok := s.subjects.collectionOf(m.Subject); ok {
 		e, err := s.entryOf(m)
 		if err != nil {
 			return gateway.Change{Name: name}, settle(err)
 		}
-		return record.Added(name, owner, e), nil
+		return record.Added(name, e), nil
 	}
 	name := s.subjects.nameOf(m.Subject)
-	switch h, err := recordOf(m, record.DecodeHead); {
+	switch h, err := headOf(m); {
 	case err != nil || h.IsCollection():
 		return gateway.Change{Name: name}, settle(err)
 	case !h.Exists():
-		return gateway.Change{Kind: gateway.NameRemoved, Name: name, Writer: owner, Time: m.Time}, nil
+		return gateway.Change{Kind: gateway.NameRemoved, Name: name, Writer: ownerOf(m), Time: m.Time}, nil
 	default:
 		return record.Written(s.describe(head{h, m})), nil
 	}

@@ -47,6 +47,7 @@ func entriesFollowACursor(s *suite) {
 		if e.Cursor += uint64(i); !slices.Equal(receipts, []gateway.Receipt{{Cursor: e.Cursor, Added: true}}) {
 			s.Fatalf("entry %d: got %+v", i, receipts)
 		}
+		e.Writer = alice
 		want = append(want, e)
 	}
 	for after, skip := range map[uint64]int{0: 0, 999: 0, 1000: 1, 1004: 5, 1005: 6, 1<<64 - 1: 6} {

@@ -59,6 +59,11 @@ func Run(t *testing.T, open func(*testing.T) (a, b gateway.Store)) {
 		"the feed has every change in order":     feedHasEveryChangeInOrder,
 		"the feed spans pages and has times":     feedSpansPagesAndHasTimes,
 		"a feed's cursor survives a restore":     feedCursorSurvivesARestore,
+		"a Content-Format comes back":            formatsComeBack,
+		"a transfer moves a name whole":          transferMovesANameWhole,
+		"a transfer moves the usage":             transferMovesTheUsage,
+		"history keeps its writers":              historyKeepsItsWriters,
+		"a transfer can be interrupted":          interruptedTransferKeepsHeaders,
 		"what has expired goes":                  expiredThingsGo,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -50,6 +50,7 @@ func (h *Head) startAt(cursor uint64) {
 		}
 	}
 	h.First, h.Gaps = cursor, kept
+	h.forgetWriters(cursor)
 }
 
 // EncodeRetired returns the stored form of [State.Retired].

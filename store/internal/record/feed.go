@@ -21,10 +21,10 @@ func Seen(c gateway.FeedCursor, origin gateway.Mark) bool {
 
 // Written returns the change that wrote o.
 func Written(o gateway.Object) gateway.Change {
-	return gateway.Change{Kind: gateway.ObjectWritten, Name: o.Name, Writer: o.Owner, Time: o.Modified, Object: o}
+	return gateway.Change{Kind: gateway.ObjectWritten, Name: o.Name, Writer: o.WriterOf(0), Time: o.Modified, Object: o}
 }
 
 // Added returns the change that added e to a collection.
-func Added(name string, owner gateway.Owner, e gateway.Entry) gateway.Change {
-	return gateway.Change{Kind: gateway.EntryAdded, Name: name, Writer: owner, Time: e.Added, Entry: e}
+func Added(name string, e gateway.Entry) gateway.Change {
+	return gateway.Change{Kind: gateway.EntryAdded, Name: name, Writer: e.Writer, Time: e.Added, Entry: e}
 }

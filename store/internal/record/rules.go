@@ -42,6 +42,9 @@ func (s *State) Put(next Head, options gateway.PutOptions) error {
 		return errIsCollection
 	}
 	next.First, next.Last, next.Gaps, next.Restored, next.Mark = 0, 0, "", false, gateway.Mark{}
+	if !options.Restored {
+		next.Writers = ""
+	}
 	return s.become(next, options.Quota, options.Restored)
 }
 
@@ -132,6 +135,10 @@ func (s *State) appendOne(name string, owner gateway.Owner, e, earlier *gateway.
 	if next.Expires.IsZero() && later { // a retention has been set since
 		next.Expires = e.Expires
 	}
+	if !e.Restored || e.Writer == (gateway.Owner{}) {
+		e.Writer = owner
+	}
+	next.credit(cursor, e.Writer)
 	next.extend(cursor)
 	next.Modified, next.Restored = e.Added, e.Restored && cursor <= e.Cursor
 	next.Size += int64(len(e.Data))
