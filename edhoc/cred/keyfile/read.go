@@ -17,7 +17,9 @@ import (
 // maxFileSize leaves room for a bundle of a thousand post-quantum certificates.
 const maxFileSize = 16 << 20
 
-// read is Parse for the file at path.
+// Read is Parse for the file at path.
+func Read(path string) (*Contents, error) { return read(path) }
+
 func read(path string) (*Contents, error) {
 	data, err := wholefile.Read(path, maxFileSize)
 	if err != nil {

@@ -17,9 +17,10 @@ type algorithm struct {
 	// curve and signature are set for the NIST curves alone. For other keys the
 	// one OID says it all, and names their signatures too.
 	curve, signature asn1.ObjectIdentifier
-	lattice          bool
-	kem              kem.Scheme
-	sig              sig.Scheme
+	// seedSize and expandedSize are those of a private key of ML-DSA or ML-KEM, and otherwise 0.
+	seedSize, expandedSize int
+	kem                    kem.Scheme
+	sig                    sig.Scheme
 }
 
 var (
@@ -44,12 +45,12 @@ var algorithms = []algorithm{
 	{oid: asn1.ObjectIdentifier{1, 3, 101, 111}, kem: kem.X448()},
 	{oid: asn1.ObjectIdentifier{1, 3, 101, 112}, sig: sig.Ed25519()},
 	{oid: asn1.ObjectIdentifier{1, 3, 101, 113}, sig: sig.Ed448()},
-	{oid: nistOID(3, 17), lattice: true, sig: sig.MLDSA44()},
-	{oid: nistOID(3, 18), lattice: true, sig: sig.MLDSA65()},
-	{oid: nistOID(3, 19), lattice: true, sig: sig.MLDSA87()},
-	{oid: nistOID(4, 1), lattice: true, kem: kem.MLKEM512()},
-	{oid: nistOID(4, 2), lattice: true, kem: kem.MLKEM768()},
-	{oid: nistOID(4, 3), lattice: true, kem: kem.MLKEM1024()},
+	{oid: nistOID(3, 17), seedSize: 32, expandedSize: 2560, sig: sig.MLDSA44()},
+	{oid: nistOID(3, 18), seedSize: 32, expandedSize: 4032, sig: sig.MLDSA65()},
+	{oid: nistOID(3, 19), seedSize: 32, expandedSize: 4896, sig: sig.MLDSA87()},
+	{oid: nistOID(4, 1), seedSize: 64, expandedSize: 1632, kem: kem.MLKEM512()},
+	{oid: nistOID(4, 2), seedSize: 64, expandedSize: 2400, kem: kem.MLKEM768()},
+	{oid: nistOID(4, 3), seedSize: 64, expandedSize: 3168, kem: kem.MLKEM1024()},
 }
 
 func algorithmNamed(id pkix.AlgorithmIdentifier) (algorithm, error) {

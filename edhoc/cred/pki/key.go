@@ -100,7 +100,7 @@ func parsePrivateKey(der []byte) (key cred.PrivateKey, err error) {
 	}
 	var secret []byte
 	switch {
-	case a.lattice:
+	case a.seedSize > 0:
 		return a.latticeKey(outer.Key)
 	case a.curve != nil:
 		// Old OpenSSL versions dropped the scalar's leading zeros.
@@ -148,13 +148,34 @@ func (a algorithm) privateKey(secret []byte) (key cred.PrivateKey, err error) {
 	return key, err
 }
 
-// marshalPrivateKey returns a signing key as PKCS#8.
+// MarshalPublicKey returns a key as a SubjectPublicKeyInfo in DER.
+func MarshalPublicKey(key cred.PublicKey) ([]byte, error) {
+	a, err := algorithmOf(key)
+	if err != nil {
+		return nil, fmt.Errorf("pki: %w", err)
+	}
+	return asn1.Marshal(subjectPublicKeyInfo{a.identifier(), bitString(key.Bytes())})
+}
+
+// MarshalPrivateKey returns a key as unencrypted PKCS#8 in DER.
+func MarshalPrivateKey(key cred.PrivateKey) ([]byte, error) {
+	a, err := algorithmOf(key.Public())
+	if err != nil {
+		return nil, fmt.Errorf("pki: %w", err)
+	}
+	secret, err := key.Secret()
+	if err != nil {
+		return nil, err
+	}
+	defer clear(secret)
+	return a.marshalPrivateKey(secret)
+}
+
 func (a algorithm) marshalPrivateKey(secret []byte) (der []byte, err error) {
-	const seedSize = 32 // of ML-DSA
 	switch {
 	case a.curve != nil:
 		der, err = asn1.Marshal(ecPrivateKey{Version: 1, Scalar: secret})
-	case a.lattice && len(secret) == seedSize:
+	case len(secret) == a.seedSize:
 		der, err = asn1.MarshalWithParams(secret, "tag:0")
 	default:
 		der, err = asn1.Marshal(secret)
