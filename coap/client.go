@@ -16,6 +16,7 @@ import (
 	"github.com/tarn/tarn/coap/internal/route"
 	"github.com/tarn/tarn/coap/internal/session"
 	"github.com/tarn/tarn/edhoc"
+	"github.com/tarn/tarn/internal/crypto/wallclock"
 )
 
 // A Client sends protected requests to one server, or to one of several that
@@ -243,7 +244,7 @@ func (c *Client) Connect(ctx context.Context) (SessionInfo, error) {
 	if err != nil {
 		return SessionInfo{}, err
 	}
-	op, began := &operation{client: running, ctx: ctx, idempotent: true}, time.Now()
+	op, began := &operation{client: running, ctx: ctx, idempotent: true}, wallclock.Now()
 	err = op.run(nil)
 	if s := op.session; err == nil && (!s.Confirmed() || s.Established.Before(began) || s.Resumed) {
 		err = op.run(probe{})

@@ -32,6 +32,9 @@ type Peer struct {
 	// Protection says how the session stands against a quantum computer.
 	// Nothing is known of how a fixed context was agreed, so it is Classical.
 	Protection edhoc.Protection
+	// Local is the fingerprint of our own key that the session was made with. It is
+	// zero for a fixed context.
+	Local cred.Fingerprint
 }
 
 // A Request is one that a [Client] is to send or a [Server] has verified.

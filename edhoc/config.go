@@ -12,6 +12,9 @@ type Config struct {
 	// presented; a responder also accepts the others under methods psk and ikr,
 	// where the initiator picks, and an initiator tries them through Retry.
 	Keys []*cred.Key
+	// OldKeys are identities that those in Keys are replacing. They serve as long as
+	// some peers know no other.
+	OldKeys []*cred.Key
 	// Trust decides which peers are accepted. It may be nil if all keys are
 	// pre-shared, since each of those names its own peer.
 	Trust cred.Trust

@@ -5,21 +5,28 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/internal/cbor"
 	"github.com/tarn/tarn/internal/crypto/aead"
 )
 
-// An Endpoint is a checked Config, from which handshakes start. It never changes,
-// and is safe for concurrent use.
+// An Endpoint is a checked Config, from which handshakes start. It changes only
+// through Replace, and is safe for concurrent use.
 type Endpoint struct {
+	// successor holds the endpoint that has taken this one's place, if any. Every
+	// exported method starts from current.
+	successor *atomic.Pointer[Endpoint]
+
 	config   Config
 	profiles []Profile
 	offers   [2][]*offer // by role, in order of preference
 	// initiatorOffers are those of the most preferred method, in their fixed order.
 	initiatorOffers []*offer
+	profileNames    map[string]bool
 	own             map[cred.Fingerprint]bool
+	old             map[cred.Fingerprint]bool
 	pskByKid        map[string][]*cred.Key
 	pskPeers        map[cred.Fingerprint]bool
 }
@@ -42,16 +49,21 @@ func newOffer(p Profile, keys []*cred.Key) *offer {
 // NewEndpoint checks that every profile has a key and every key a profile, and
 // that no number stands for two things.
 func NewEndpoint(config Config) (*Endpoint, error) {
+	config.Keys = slices.Concat(config.Keys, config.OldKeys)
 	if config.MaxMessageSize < 0 || slices.Contains(config.Keys, nil) {
 		return nil, errors.New("edhoc: a Config cannot have a negative MaxMessageSize or a nil key")
 	}
 	config.MaxMessageSize = cmp.Or(config.MaxMessageSize, DefaultMaxMessageSize)
 	e := &Endpoint{
-		config: config, own: map[cred.Fingerprint]bool{},
+		successor: new(atomic.Pointer[Endpoint]), config: config,
+		profileNames: map[string]bool{}, own: map[cred.Fingerprint]bool{}, old: map[cred.Fingerprint]bool{},
 		pskByKid: map[string][]*cred.Key{}, pskPeers: map[cred.Fingerprint]bool{},
 	}
 	if config.Trust == nil {
 		e.config.Trust = &cred.Set{}
+	}
+	for _, key := range config.OldKeys {
+		e.old[key.Credential().Fingerprint()] = true
 	}
 	profiles := config.Profiles
 	for _, key := range config.Keys {
@@ -139,6 +151,7 @@ func (e *Endpoint) addProfile(p Profile) error {
 		return fmt.Errorf("edhoc: profile %v fits none of the keys %v", p, e.config.Keys)
 	}
 	e.profiles = append(e.profiles, p)
+	e.profileNames[p.String()] = true
 	return nil
 }
 
@@ -158,20 +171,41 @@ func (e *Endpoint) keysFor(p Profile, role Role) []*cred.Key {
 	return append(made, fitting...)
 }
 
+// Replace gives e the Config of other, in one step, while e is in use. A handshake
+// that has begun ends under the Config that it began with; Check and Owns then
+// say whether its session may stand.
+func (e *Endpoint) Replace(other *Endpoint) { e.successor.Store(other.current()) }
+
+func (e *Endpoint) current() *Endpoint {
+	if next := e.successor.Load(); next != nil {
+		return next
+	}
+	return e
+}
+
+// Keys returns Config.Keys, followed by Config.OldKeys.
+func (e *Endpoint) Keys() []*cred.Key { return slices.Clone(e.current().config.Keys) }
+
+// Old reports whether a fingerprint is that of one of Config.OldKeys.
+func (e *Endpoint) Old(f cred.Fingerprint) bool { return e.current().old[f] }
+
+// Uses reports whether one of the profiles in use has that name.
+func (e *Endpoint) Uses(profile string) bool { return e.current().profileNames[profile] }
+
 // Profiles returns the profiles in use, most preferred first.
-func (e *Endpoint) Profiles() []Profile { return slices.Clone(e.profiles) }
+func (e *Endpoint) Profiles() []Profile { return slices.Clone(e.current().profiles) }
 
 // Schemes returns the algorithms of the profiles in use. A transport reads the
 // credentials of its stored sessions with them, and so links no others.
 func (e *Endpoint) Schemes() (s cred.Schemes) {
-	for _, p := range e.profiles {
+	for _, p := range e.current().profiles {
 		s = s.With(p.Suite.KEM, p.Suite.Signature)
 	}
 	return s
 }
 
 // Message4 reports whether three-message methods end with message_4.
-func (e *Endpoint) Message4() bool { return e.config.Message4 }
+func (e *Endpoint) Message4() bool { return e.current().config.Message4 }
 
 // MaxMessageSize returns the limit on a message, so that a transport can stop collecting one.
-func (e *Endpoint) MaxMessageSize() int { return e.config.MaxMessageSize }
+func (e *Endpoint) MaxMessageSize() int { return e.current().config.MaxMessageSize }

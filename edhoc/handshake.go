@@ -105,7 +105,7 @@ func (s *secrets) eraseEphemeral() {
 // responder will refer to it; with OSCORE it must differ from every Recipient ID
 // in use. ConnID gives the shortest ones.
 func (e *Endpoint) Initiate(connID []byte) *Handshake {
-	h := &Handshake{endpoint: e, role: Initiator, rand: rand.Reader}
+	h := &Handshake{endpoint: e.current(), role: Initiator, rand: rand.Reader}
 	h.own().connID = append([]byte{}, connID...)
 	return h
 }
@@ -114,7 +114,7 @@ func (e *Endpoint) Initiate(connID []byte) *Handshake {
 // pickConnID is given C_I and returns C_R, which must differ from it. If
 // pickConnID is nil, the shortest such identifier is used.
 func (e *Endpoint) Respond(pickConnID func(peerID []byte) []byte) *Handshake {
-	return &Handshake{endpoint: e, role: Responder, rand: rand.Reader, pickConnID: pickConnID}
+	return &Handshake{endpoint: e.current(), role: Responder, rand: rand.Reader, pickConnID: pickConnID}
 }
 
 // Reversed says, before the first Next, that the initiator is the server and the

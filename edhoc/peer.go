@@ -14,6 +14,7 @@ import (
 // otherwise an error that wraps cred.ErrAmbiguous or cred.ErrUntrusted. An
 // initiator checks this by itself; a client that plays the responder should too.
 func (e *Endpoint) CheckExpectation() error {
+	e = e.current()
 	if e.config.AnyPeer {
 		return nil
 	}
@@ -30,11 +31,12 @@ func (e *Endpoint) onePSKPeer() bool {
 }
 
 // Owns reports whether a fingerprint is that of one of the endpoint's own keys.
-func (e *Endpoint) Owns(f cred.Fingerprint) bool { return e.own[f] }
+func (e *Endpoint) Owns(f cred.Fingerprint) bool { return e.current().own[f] }
 
 // Check returns nil if the peer of an earlier session would be accepted now, and
 // otherwise an error that wraps cred.ErrUntrusted. It is as cheap as cred.Trust.Check.
 func (e *Endpoint) Check(peer *cred.Credential) error {
+	e = e.current()
 	if err := e.checkIdentity(peer); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/internal/crypto/redact"
@@ -65,11 +66,13 @@ func (s *Session) Resumed() *Ticket { return s.resumed }
 // Resume is Initiate for a handshake under method psk, with the ticket as its key.
 // As always under that method, only its next message authenticates the responder.
 func (e *Endpoint) Resume(connID []byte, t *Ticket) (*Handshake, error) {
+	e = e.current()
 	suite, key, err := e.redeem(t)
 	if err != nil {
 		return nil, err
 	}
 	resuming := *e
+	resuming.successor = new(atomic.Pointer[Endpoint])
 	resuming.initiatorOffers = []*offer{newOffer(e.resumptionProfile(suite), []*cred.Key{key})}
 	h := resuming.Initiate(connID)
 	h.tickets = map[*cred.Key]*Ticket{key: t}

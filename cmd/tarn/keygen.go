@@ -15,6 +15,7 @@ import (
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/edhoc/cred/keyfile"
+	"github.com/tarn/tarn/internal/crypto/wallclock"
 	"github.com/tarn/tarn/internal/file/safefile"
 	"github.com/tarn/tarn/internal/text/decode"
 	"github.com/tarn/tarn/internal/text/units"
@@ -80,7 +81,7 @@ func (f *keygenFlags) run(cmd *cobra.Command, path string) error {
 			return withHint(err, "tarn keygen NAME --ca makes one")
 		}
 	}
-	files, err := request.Generate(time.Now())
+	files, err := request.Generate(wallclock.Now())
 	if err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func scriptLaunch(ts *testscript.TestScript, neg bool, args []string) {
 
 	cmd := exec.Command(args[1], args[2:]...)
 	cmd.Dir, cmd.Stderr = ts.MkAbs("."), log
-	cmd.Env = append(os.Environ(), "GORACE="+ts.Getenv("GORACE"))
+	cmd.Env = append(os.Environ(), "GORACE="+ts.Getenv("GORACE"), clockVariable+"="+ts.Getenv(clockVariable))
 	ts.Check(cmd.Start())
 	s := &server{process: cmd.Process, exited: make(chan struct{})}
 	go func() {

@@ -13,7 +13,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"tarn": main})
+	testscript.Main(m, map[string]func(){"tarn": mainOnScriptClock})
 }
 
 // TestScripts runs testdata/script/*.txtar. Besides testscript's own commands
@@ -34,6 +34,7 @@ func scriptParams(t *testing.T, dir string) testscript.Params {
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("ROOT", root)
+			env.Setenv(clockVariable, filepath.Join(env.WorkDir, ".clock"))
 			env.Values[linkKey{}] = &wireLink{tb: env.T().(testing.TB)}
 			env.Values[serversKey{}] = map[string]*server{}
 			env.Setenv("GORACE", "atexit_sleep_ms=0") // or each command lingers for a second
@@ -45,6 +46,7 @@ func scriptParams(t *testing.T, dir string) testscript.Params {
 var scriptCommands = map[string]func(ts *testscript.TestScript, neg bool, args []string){
 	"exits":    scriptExits,
 	"randfile": scriptRandfile,
+	"clock":    scriptClock,
 	"flip":     scriptFlip,
 	"same":     scriptSame,
 	"perm":     scriptPerm,

@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/edhoc/cred/keyfile"
+	"github.com/tarn/tarn/internal/crypto/wallclock"
 )
 
 // ErrNoTrust reports a key that cannot be used without trusted credentials.
@@ -69,7 +69,7 @@ func (s Settings) Load(maxMessageSize int) (id Identity, err error) {
 	if err != nil {
 		return id, fmt.Errorf("%s: %w", strings.Join(s.Keys, ", "), err)
 	}
-	id.Warnings = slices.Concat(s.idleWarnings(), expiryWarnings(config.Keys, time.Now()), id.trustWarnings())
+	id.Warnings = slices.Concat(s.idleWarnings(), expiryWarnings(config.Keys, wallclock.Now()), id.trustWarnings())
 	return id, nil
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tarn/tarn/internal/cbor"
 	"github.com/tarn/tarn/internal/crypto/small"
+	"github.com/tarn/tarn/internal/crypto/wallclock"
 )
 
 // A Set trusts a list of credentials and, optionally, the certificates that
@@ -162,7 +163,7 @@ func (s *Set) now() time.Time {
 	if s.Now != nil {
 		return s.Now()
 	}
-	return time.Now()
+	return wallclock.Now()
 }
 
 // Lookup implements Trust. A credential sent by value must be in the set or

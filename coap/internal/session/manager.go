@@ -11,6 +11,7 @@ import (
 
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/edhoc/cred"
+	"github.com/tarn/tarn/internal/crypto/wallclock"
 	"github.com/tarn/tarn/oscore"
 )
 
@@ -32,9 +33,7 @@ type Manager struct {
 	cfg     Config
 	ctx     context.Context
 	journal *journal // nil without a store
-	// profiles has the names of those in use. A stored session may have another.
-	profiles map[string]bool
-	tickets  *Tickets
+	tickets *Tickets
 }
 
 // MaxResumptions is the most that a [Config] may allow.
@@ -48,16 +47,14 @@ func NewManager(ctx context.Context, cfg Config) (*Manager, error) {
 	if cfg.Resumptions < 0 || cfg.Resumptions > MaxResumptions {
 		return nil, fmt.Errorf("%d resumptions are not from 0 to %d", cfg.Resumptions, MaxResumptions)
 	}
-	profiles := map[string]bool{}
 	if cfg.EDHOC != nil {
 		for _, p := range cfg.EDHOC.Profiles() {
 			if (edhoc.OSCOREParams{Hash: p.Suite.AppHash}).HKDF() == 0 {
 				return nil, fmt.Errorf("profile %v cannot key OSCORE, which has no HKDF for its application hash", p)
 			}
-			profiles[p.String()] = true
 		}
 	}
-	m := &Manager{cfg: cfg, ctx: ctx, journal: newJournal(cfg.Store, cfg.Log), profiles: profiles}
+	m := &Manager{cfg: cfg, ctx: ctx, journal: newJournal(cfg.Store, cfg.Log)}
 	m.tickets = newTickets(m)
 	return m, nil
 }
@@ -91,7 +88,7 @@ func (m *Manager) Establish(h *edhoc.Handshake, server string) (*Session, error)
 	}
 	defer result.Erase()
 	r := &record{
-		server: server, established: time.Now(), local: result.Local().Fingerprint(),
+		server: server, established: wallclock.Now(), local: result.Local().Fingerprint(),
 		peer: result.Peer(), profile: result.Profile().String(), protection: result.Protection(),
 	}
 	if used := result.Resumed(); used != nil {
@@ -129,9 +126,9 @@ func (m *Manager) Establish(h *edhoc.Handshake, server string) (*Session, error)
 // describe returns the session of a record, still without keys, and its parameters for OSCORE.
 func (m *Manager) describe(r *record) (*Session, oscore.Config) {
 	s := &Session{
-		Peer: newPeer(r.peer, r.profile, r.protection),
+		Peer: newPeer(r.peer, r.profile, r.protection, r.local),
 		ID:   string(r.keys.RecipientID), Established: r.established, Expires: r.established.Add(m.cfg.Lifetime),
-		Server: r.server, local: r.local, journal: m.journal,
+		Server: r.server, journal: m.journal,
 	}
 	if end := r.peer.NotAfter(); !end.IsZero() && end.Before(s.Expires) {
 		s.Expires = end
@@ -226,7 +223,7 @@ func (m *Manager) resume(name string, data []byte, parser recordParser) (*Sessio
 	}
 	s, cfg := m.describe(r)
 	s.Resumed, s.name, s.saved = true, name, true
-	if now := time.Now(); s.Established.After(now) {
+	if now := wallclock.Now(); s.Established.After(now) {
 		s.Expires = now // The clock has gone back, so its age is unknown.
 	}
 	s.master, err = oscore.NewMaster(cfg)
@@ -239,11 +236,11 @@ func (m *Manager) Check(s *Session) (why EndReason, ok bool) {
 	switch {
 	case s.Fixed():
 		return "", true
-	case !time.Now().Before(s.Expires):
+	case !wallclock.Now().Before(s.Expires):
 		return EndedByAge, false
 	case keys != nil && keys.Usage() >= oscore.UsageLimit:
 		return EndedByUsage, false
-	case !m.trusts(s.Peer.Profile, s.local, s.Peer.Credential):
+	case !m.trusts(s.Peer.Profile, s.Peer.Local, s.Peer.Credential):
 		return EndedByTrust, false
 	}
 	return "", true
@@ -251,7 +248,7 @@ func (m *Manager) Check(s *Session) (why EndReason, ok bool) {
 
 // trusts reports whether an earlier handshake would be accepted today.
 func (m *Manager) trusts(profile string, local cred.Fingerprint, peer *cred.Credential) bool {
-	return m.profiles[profile] && m.cfg.EDHOC.Owns(local) && m.cfg.EDHOC.Check(peer) == nil
+	return m.cfg.EDHOC.Uses(profile) && m.cfg.EDHOC.Owns(local) && m.cfg.EDHOC.Check(peer) == nil
 }
 
 // Flush returns once the store has every change that was made before the call.

@@ -25,10 +25,11 @@ type Peer struct {
 	Credential *cred.Credential
 	Profile    string
 	Protection edhoc.Protection
+	Local      cred.Fingerprint
 }
 
-func newPeer(c *cred.Credential, profile string, protection edhoc.Protection) Peer {
-	return Peer{ID: c.Fingerprint().String(), Name: c.Name(), Credential: c, Profile: profile, Protection: protection}
+func newPeer(c *cred.Credential, profile string, protection edhoc.Protection, local cred.Fingerprint) Peer {
+	return Peer{ID: c.Fingerprint().String(), Name: c.Name(), Credential: c, Profile: profile, Protection: protection, Local: local}
 }
 
 // An EndReason is a value of coap.EndReason, which describes them.
@@ -59,7 +60,6 @@ type Session struct {
 	// These are zero for a fixed context.
 	Established, Expires time.Time
 	Server               string // its URL, if we are the client
-	local                cred.Fingerprint
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tarn/tarn/coap/internal/quota"
 	"github.com/tarn/tarn/edhoc"
+	"github.com/tarn/tarn/internal/crypto/wallclock"
 )
 
 // A ticket outlives its session, and lets the two peers make the next with a
@@ -54,7 +55,7 @@ func (ts *Tickets) issue(result *edhoc.Session, role edhoc.Role, server string) 
 		// This is the reverse flow. The Initiator picks the ticket, and a server does not know who is calling.
 		return nil, nil
 	}
-	next := &ticket{name: rand.Text(), server: server, authenticated: time.Now()}
+	next := &ticket{name: rand.Text(), server: server, authenticated: wallclock.Now()}
 	if used := result.Resumed(); used != nil {
 		previous := ts.remove(used)
 		if previous == nil {
@@ -78,7 +79,7 @@ func (ts *Tickets) issue(result *edhoc.Session, role edhoc.Role, server string) 
 // expired reports whether a full handshake is due: after the permitted resumptions,
 // or the time for which that many sessions and the first would last.
 func (ts *Tickets) expired(t *ticket) bool {
-	cfg, age := &ts.manager.cfg, time.Since(t.authenticated)
+	cfg, age := &ts.manager.cfg, wallclock.Now().Sub(t.authenticated)
 	return t.resumptions >= cfg.Resumptions || age < 0 || age/time.Duration(cfg.Resumptions+1) >= cfg.Lifetime
 }
 
@@ -179,7 +180,7 @@ func (ts *Tickets) For(server string) *edhoc.Ticket {
 func (ts *Tickets) Pause(server string) {
 	if t := ts.of(server); t != nil {
 		blank := &edhoc.Ticket{Profile: t.Profile, Protection: t.Protection, Local: t.Local, Peer: t.Peer}
-		ts.keep(&ticket{Ticket: blank, name: rand.Text(), server: server, authenticated: time.Now(), paused: true})
+		ts.keep(&ticket{Ticket: blank, name: rand.Text(), server: server, authenticated: wallclock.Now(), paused: true})
 	}
 }
 
@@ -196,7 +197,7 @@ func (ts *Tickets) Forget(server string) {
 // Withdraw deletes the tickets that match, so that their peers need a full handshake.
 // The time is that of the last one.
 func (ts *Tickets) Withdraw(match func(Peer, time.Time) bool) {
-	ts.removeIf(func(t *ticket) bool { return match(newPeer(t.Peer, t.Profile, t.Protection), t.authenticated) })
+	ts.removeIf(func(t *ticket) bool { return match(newPeer(t.Peer, t.Profile, t.Protection, t.Local), t.authenticated) })
 }
 
 // Expire deletes the tickets that are no longer good.

@@ -8,6 +8,7 @@ import (
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/edhoc/cred/keyfile"
 	"github.com/tarn/tarn/edhoc/cred/pki"
+	"github.com/tarn/tarn/internal/crypto/wallclock"
 )
 
 // identities explains keys and credentials for the handshake, in any form that
@@ -91,7 +92,7 @@ func (s *Section) addCredential(c *cred.Credential) {
 }
 
 func (s *Section) addExpiry(t time.Time) {
-	s.add(map[bool]string{true: "expired", false: "expires"}[time.Now().After(t)], "%s", t.UTC().Format(time.RFC3339))
+	s.add(map[bool]string{true: "expired", false: "expires"}[wallclock.Now().After(t)], "%s", t.UTC().Format(time.RFC3339))
 }
 
 func certificate(der []byte) (Section, error) {
