@@ -31,7 +31,7 @@ func (h *Handshake) claimOf(role Role, mac derivation, withConnID bool, ead []by
 // mac computes MAC_2 or MAC_3 (RFC 9528, Sections 5.3.2 and 5.4.2).
 func (h *Handshake) mac(k *prk, c claim, length int) []byte {
 	context := [][]byte{c.connID, c.id.Bytes(), h.thItem, c.credential.Bytes(), c.ead}
-	if h.observer != nil {
+	if h.observed() {
 		h.observe("context_", c.number(), slices.Concat(context...))
 	}
 	return h.derive(make([]byte, length), k, c.mac, context...)

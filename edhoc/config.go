@@ -39,6 +39,9 @@ type Config struct {
 	// learns that it was accepted. Both sides must agree. Set it unless the
 	// responder will send something else under the session's keys.
 	Message4 bool
+	// GreaseSuites are numbers that an initiator lists first in SUITES_I, and never
+	// selects. A responder that supports one refuses the handshake. WithGrease sets them.
+	GreaseSuites []int64
 	// MaxMessageSize limits messages, both ways; 0 means DefaultMaxMessageSize.
 	MaxMessageSize int
 

@@ -59,6 +59,7 @@ func (h *Handshake) sendEAD() (ead []byte, _ error) {
 			ead = cbor.AppendBytes(ead, item.Value)
 		}
 	}
+	h.observeNumbered("ead_", ead)
 	return ead, nil
 }
 
@@ -105,6 +106,9 @@ func (h *Handshake) preview(ead []byte) error {
 
 // receiveEAD hands the items of a message that has passed its checks to the application.
 func (h *Handshake) receiveEAD(ead []byte) (err error) {
+	if len(ead) > 0 {
+		h.observeNumbered("ead_", ead)
+	}
 	for item := range eadItems(ead) {
 		known := false
 		if receive := h.endpoint.config.ReceiveEAD; receive != nil {

@@ -40,6 +40,7 @@ func (h *Handshake) writeIKR1() ([]byte, error) {
 		return nil, err
 	}
 	h.peer().credential = known[min(h.attempt.responder, len(known)-1)]
+	h.observePeer(h.peer().credential)
 	msg, err := h.writeHeader()
 	if err != nil {
 		return nil, err

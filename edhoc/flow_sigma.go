@@ -131,6 +131,7 @@ func (h *Handshake) readIdentity(r *cbor.Reader) error {
 func (h *Handshake) tryIdentity(candidate *cred.Credential, proof, ead []byte) error {
 	role := h.role.other()
 	half := sigmaHalves[role]
+	h.observePeer(candidate)
 	if h.offer.Method.proofOf(role) == byStaticDH {
 		if err := h.mixStatic(half, h.ephemeral, candidate.KEMKey(h.offer.Suite.KEM)); err != nil {
 			return malformed(err)

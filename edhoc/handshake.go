@@ -42,6 +42,7 @@ type Handshake struct {
 	reversed bool // the initiator is the server
 	rand     io.Reader
 	observer func(name string, value []byte)
+	ended    func(error)
 
 	message int      // the number of the one being written or read, or of the last
 	err     error    // why the handshake is over, if it failed
@@ -49,6 +50,7 @@ type Handshake struct {
 
 	attempt       attempt                    // initiator only
 	pickConnID    func(peerID []byte) []byte // responder only
+	asked         selection                  // responder only
 	offer         *offer
 	key           *cred.Key
 	parties       [2]party
@@ -132,17 +134,6 @@ func (h *Handshake) DrawFrom(rand io.Reader) *Handshake {
 	return h
 }
 
-// UnsafeProbe is for test vectors, and destroys the handshake's security. Before
-// the first Next, it makes the handshake draw its ephemeral keys and
-// encapsulations from rand, and show each intermediate value, secrets included,
-// to observe under its name in RFC 9529. Either may be nil.
-func (h *Handshake) UnsafeProbe(rand io.Reader, observe func(name string, value []byte)) {
-	if rand != nil {
-		h.rand = rand
-	}
-	h.observer = observe
-}
-
 // Format keeps the secrets out of logs.
 func (h *Handshake) Format(f fmt.State, _ rune) {
 	redact.As(f, fmt.Sprintf("%v at message_%d", h.role, h.message))
@@ -178,8 +169,10 @@ func (h *Handshake) Next(in []byte) (out []byte, err error) {
 	if !opening {
 		h.message++
 		if h.isError(in) {
+			h.observe("error", "", in)
 			return nil, h.fail(h.peerError(in)) // an error is never answered (RFC 9528, Section 6)
 		}
+		h.observeNumbered("message_", in)
 		if err := h.read(in); err != nil {
 			return errorMessageFor(err), h.fail(fmt.Errorf("edhoc: message_%d: %w", h.message, classified(err)))
 		}
@@ -192,10 +185,12 @@ func (h *Handshake) Next(in []byte) (out []byte, err error) {
 			}
 			return out, h.fail(fmt.Errorf("edhoc: writing message_%d: %w", h.message, classified(err)))
 		}
+		h.observeNumbered("message_", out)
 	}
 	if h.message == h.messages() {
 		h.session = h.newSession()
 		h.wipe()
+		h.reportEnd(nil)
 	}
 	return out, nil
 }
@@ -267,6 +262,7 @@ func (h *Handshake) peerError(msg []byte) error {
 
 func (h *Handshake) afterDone(msg []byte) error {
 	if _, ok := ParseErrorMessage(msg); ok && !h.session.Confirmed() {
+		h.observe("error", "", msg)
 		h.session.Erase()
 		return h.fail(h.peerError(msg))
 	}
@@ -276,6 +272,7 @@ func (h *Handshake) afterDone(msg []byte) error {
 func (h *Handshake) fail(err error) error {
 	h.wipe()
 	h.err, h.session, h.authenticated = err, nil, false
+	h.reportEnd(err)
 	return err
 }
 
@@ -309,6 +306,9 @@ func (h *Handshake) ConnID() []byte { return bytes.Clone(h.own().connID) }
 func (h *Handshake) PeerConnID() (id []byte, ok bool) {
 	return bytes.Clone(h.peer().connID), h.peer().connID != nil
 }
+
+// Local returns the credential that we present, or nil until message_1 has settled it.
+func (h *Handshake) Local() *cred.Credential { return h.own().credential }
 
 // Profile returns the profile in use, once message_1 has settled it.
 func (h *Handshake) Profile() (p Profile, ok bool) {

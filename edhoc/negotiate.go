@@ -17,9 +17,16 @@ type attempt struct {
 	renegotiated bool
 }
 
+// A selection is the numbers that a message_1 asks for.
+type selection struct {
+	method, suite int64
+	known         bool
+}
+
 // suitesI lists the selected suite after all that are preferred to it, so that a
 // responder can tell if a forged error made us pass over one (RFC 9528, Section 5.2.2).
-func (h *Handshake) suitesI() (suites []int64) {
+func (h *Handshake) suitesI() []int64 {
+	suites := slices.Clip(h.endpoint.config.GreaseSuites)
 	for _, o := range h.endpoint.initiatorOffers[:h.attempt.suite+1] {
 		suites = append(suites, o.Suite.ID)
 	}
@@ -54,6 +61,7 @@ func (h *Handshake) initiatorKeys() ([]*cred.Key, error) {
 
 func (h *Handshake) useKey(key *cred.Key) {
 	h.key, h.own().id, h.own().credential = key, key.ID(), key.Credential()
+	h.observeKey(key)
 }
 
 // Retry returns a new handshake to try after this one failed on the responder's
@@ -103,6 +111,7 @@ func (h *Handshake) acceptOffer(msg []byte) error {
 	if r.Err() != nil {
 		return malformed(r.Err())
 	}
+	h.asked = selection{method, offered[len(offered)-1], true}
 	all := h.endpoint.offers[Responder]
 	if len(all) == 0 {
 		return internal(fmt.Errorf("under %v these keys can only initiate", h.endpoint.profiles))

@@ -84,6 +84,7 @@ func (h *Handshake) checkPurpose(peer *cred.Credential) error {
 // lookupPeer returns the credentials, one or more, that the peer's ID_CRED may
 // mean and that this handshake can accept. ead came in the same plaintext.
 func (h *Handshake) lookupPeer(ead []byte) ([]*cred.Credential, error) {
+	h.observeOf(h.role.other(), "id_cred_", h.peer().id.Bytes())
 	if err := h.preview(ead); err != nil {
 		return nil, err
 	}
@@ -125,5 +126,6 @@ func (h *Handshake) pinPeer(candidates []*cred.Credential) error {
 		return fmt.Errorf("%w: it could be %v or %v, and a KEM method cannot try both", cred.ErrUntrusted, candidates[0], candidates[1])
 	}
 	h.peer().credential = candidates[0]
+	h.observePeer(candidates[0])
 	return nil
 }

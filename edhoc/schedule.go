@@ -34,16 +34,9 @@ var (
 	encryption4 = encryption{derivation{8, "k_4"}, derivation{9, "iv_4"}, "4"}
 )
 
-// observe shows a value to the test that asked for it, under prefix+suffix.
-func (h *Handshake) observe(prefix, suffix string, value []byte) {
-	if h.observer != nil {
-		h.observer(prefix+suffix, slices.Clone(value))
-	}
-}
-
 // advance sets the transcript hash to the hash of parts.
 func (h *Handshake) advance(name string, parts ...[]byte) {
-	if h.observer != nil {
+	if h.observed() {
 		h.observe(name, "_input", slices.Concat(parts...))
 	}
 	size := h.offer.hash.size
@@ -57,7 +50,7 @@ func (h *Handshake) advance(name string, parts ...[]byte) {
 // derive fills out by EDHOC_KDF, and returns it.
 func (h *Handshake) derive(out []byte, k *prk, d derivation, context ...[]byte) []byte {
 	k.kdf(out, d.label, context...)
-	if h.observer != nil {
+	if h.observed() {
 		head, tail := kdfFrame(nil, d.label, context, len(out))
 		h.observe(d.name, "_info", slices.Concat(head, slices.Concat(context...), tail))
 		h.observe(d.name, "", out)
@@ -153,6 +146,7 @@ func (h *Handshake) openWith(k *prk, e encryption, external, ciphertext []byte) 
 	}
 	plaintext, err := c.Open(nil, iv, ciphertext, aad)
 	if err != nil {
+		h.observe("ciphertext_", e.suffix, ciphertext)
 		return nil, fmt.Errorf("%w: it does not decrypt", ErrAuthentication)
 	}
 	h.observe("plaintext_", e.suffix, plaintext)

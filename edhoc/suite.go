@@ -3,16 +3,19 @@ package edhoc
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/internal/crypto/aead"
+	"github.com/tarn/tarn/internal/crypto/small"
 	"github.com/tarn/tarn/kem"
 	"github.com/tarn/tarn/sig"
 )
 
 // A Suite is a cipher suite (RFC 9528, Section 3.6). It is plain data: copy one
 // and change its ID to renumber it, or fill one in, by field name, to define your
-// own. Give that to Config.Profiles: ParseSuite and ProfileOf know only built-in ones.
+// own. Give that to Config.Profiles: ParseSuite and ProfileOf know only built-in schemes.
 type Suite struct {
 	// Name is what key files and people call the suite, whatever its number.
 	Name string
@@ -88,7 +91,12 @@ var suiteTable = []suiteEntry{
 	{"xwing", -21, algA256GCM, algSHAKE256, 16, algXWing, algMLDSA65, algA256GCM, algSHA256},
 	// There are only four private numbers, so this one shares the default of TBD2.
 	{"falcon512", -22, algCCM128, algSHAKE256, 16, algMLKEM512, algFalcon512, algCCM64, algSHA256},
+	// The code of the PQ-EDHOC paper takes this number, which nobody has assigned.
+	{"pq-edhoc", 12, algCCM64, algSHA256, 8, algMLKEM512, algMLDSA44, algCCM64, algSHA256},
 }
+
+// assigned reports whether IANA gave the suite its number, which is then its name.
+func (e suiteEntry) assigned() bool { return e.name[0] <= '9' }
 
 // suite leaves a scheme nil if known lacks it.
 func (e suiteEntry) suite(known cred.Schemes) Suite {
@@ -96,7 +104,7 @@ func (e suiteEntry) suite(known cred.Schemes) Suite {
 }
 
 // Suites returns the built-in suites: those of RFC 9528, named by their numbers;
-// TBD1 to TBD3 of draft-ietf-lake-pqsuites-02; and this project's own.
+// TBD1 to TBD3 of draft-ietf-lake-pqsuites-02; this project's own; and that of PQ-EDHOC.
 func Suites() []Suite {
 	var all []Suite
 	known := cred.AllSchemes()
@@ -108,11 +116,23 @@ func Suites() []Suite {
 
 // ParseSuite returns the built-in suite with a name, or the first with a default number.
 // NAME=NUMBER gives it another number, unless its own is assigned.
+//
+// It also reads a suite that is described by its parts, joined by "+" in any order:
+//
+//	ML-KEM-768+ML-DSA-65+A256GCM+SHA-384=-22
+//
+// A second AEAD or hash is the application's, which is otherwise the same as EDHOC's,
+// but SHA-256 in place of SHAKE256. A part such as mac8 gives the MAC length, which is
+// otherwise that of the AEAD's tag. The number is -21 unless it is given, or the
+// parts are those of a built-in suite.
 func ParseSuite(text string) (Suite, error) { return parseSuite(text, cred.AllSchemes()) }
 
 func parseSuite(text string, known cred.Schemes) (Suite, error) {
+	if !small.Build && strings.Contains(text, "+") {
+		return parseSuiteParts(text, known)
+	}
 	e, err := parseNumbered("cipher suite", text, suiteTable, func(e *suiteEntry) (string, *int64, bool) {
-		return e.name, &e.id, e.id >= 0
+		return e.name, &e.id, e.assigned()
 	})
 	if err != nil {
 		return Suite{}, err
@@ -130,6 +150,8 @@ func (s Suite) validate() error {
 	switch {
 	case s.KEM == nil:
 		return errors.New("it has no KEM")
+	case slices.Contains(greaseSuites[:], s.ID):
+		return fmt.Errorf("the number %d is reserved for GREASE", s.ID)
 	case aead.ByID(s.AEAD) == nil || aead.ByID(s.AppAEAD) == nil:
 		return fmt.Errorf("AEAD %d or %d is not supported", s.AEAD, s.AppAEAD)
 	case hashes[s.Hash] == nil || hashes[s.AppHash] == nil:

@@ -55,7 +55,7 @@ func (tr trace) replay(t *testing.T, h *Handshake, mustObserve string) *Session 
 	return must.Get(h.Session())
 }
 
-const rfcValues = `h_message_1 th_2_input th_2 g_xy prk_2e context_2 mac_2_info mac_2 sig_or_mac_2 plaintext_2
+const rfcValues = `message_1 message_2 message_3 message_4 id_cred_r cred_r id_cred_i cred_i h_message_1 th_2_input th_2 g_xy prk_2e context_2 mac_2_info mac_2 sig_or_mac_2 plaintext_2
 	keystream_2_info keystream_2 ciphertext_2 th_3_input th_3 context_3 mac_3_info mac_3 sig_or_mac_3 plaintext_3 a_3
 	k_3_info k_3 iv_3_info iv_3 ciphertext_3 th_4_input th_4 a_4 k_4_info k_4 iv_4_info iv_4 ciphertext_4
 	prk_out_info prk_out prk_exporter `

@@ -46,6 +46,9 @@ var algorithms = []*Algorithm{
 	{33, "AES-CCM-64-128-256", CCM, 32, 7, 16},
 }
 
+// All returns the algorithms, which the caller must not change.
+func All() []*Algorithm { return algorithms }
+
 // ByID returns the algorithm with a COSE number, or nil.
 func ByID(id int) *Algorithm {
 	for _, a := range algorithms {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/edhoc/cred"
@@ -73,6 +74,8 @@ func (v *Vector) note(name string, value []byte, longest int) {
 	switch {
 	case slices.ContainsFunc(v.Intermediate, named) || slices.ContainsFunc(v.Digests, named):
 		// A keystream in several parts is given by the first.
+	case isInput(name):
+		// The vector has it already.
 	case name == "prk_out":
 		v.PRKOut = value
 	case longest > 0 && len(value) > longest:
@@ -81,6 +84,14 @@ func (v *Vector) note(name string, value []byte, longest int) {
 	default:
 		v.Intermediate = append(v.Intermediate, namedValue{name, value})
 	}
+}
+
+// isInput reports whether a name that a handshake shows is that of a message or an
+// input, as opposed to an intermediate value.
+func isInput(name string) bool {
+	return slices.ContainsFunc([]string{"message_", "error", "ead_", "id_cred_", "cred_", "psk"}, func(prefix string) bool {
+		return strings.HasPrefix(name, prefix)
+	})
 }
 
 func (v *Vector) recordExports(s *edhoc.Session) (err error) {

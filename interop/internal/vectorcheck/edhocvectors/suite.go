@@ -38,8 +38,8 @@ func (v *Vector) profile() (p edhoc.Profile, err error) {
 		p.Suite, err = v.Algorithms.suite(v.Suite)
 		return p, err
 	}
-	// A private-use number means something else in every implementation.
-	if p.Suite, err = edhoc.ParseSuite(strconv.FormatInt(v.Suite, 10)); err != nil || v.Suite < 0 {
+	// A number that is not assigned means something else in every implementation.
+	if p.Suite, err = edhoc.ParseSuite(strconv.FormatInt(v.Suite, 10)); err != nil || p.Suite.Name != strconv.FormatInt(v.Suite, 10) {
 		return p, unsupported("suite %d without its algorithms", v.Suite)
 	}
 	return p, nil
