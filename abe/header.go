@@ -3,9 +3,7 @@ package abe
 import (
 	"bytes"
 	"io"
-	"math"
 	"slices"
-	"time"
 
 	"github.com/tarn/tarn/internal/cbor"
 )
@@ -42,29 +40,29 @@ func (h *Header) encode() {
 		b = cbor.AppendUint(cbor.AppendBytes(b, h.signer[:]), uint64(h.trailerLen))
 	}
 	if p.version == boundVersion {
-		b = cbor.AppendUint(cbor.AppendBytes(b, []byte(h.Binding.Name)), uint64(h.Binding.Time.UnixMilli()))
+		b = h.Binding.append(b)
 	}
 	h.encoded = slices.Clip(cbor.AppendBytes(b, h.ciphertext))
 }
 
-// ReadHeader reads the header of a sealed object or series, and no byte more.
+// ReadHeader reads the header of a sealed object, a series or a signed file, and no byte more.
 func ReadHeader(src io.Reader) (*Header, error) {
 	r := &itemReader{src: src}
-	p, err := r.preamble(KindObject.String(), KindObject, KindSignedObject, KindSeries)
+	p, err := r.preamble(KindObject.String(), KindObject, KindSignedObject, KindSeries, KindSignedClear)
 	if err != nil {
 		return nil, err
 	}
 	h := &Header{Info: p.info, Kind: p.kind}
-	if p.kind == KindSignedObject {
+	if p.kind == KindSignedObject || p.kind == KindSignedClear {
 		r.fixedBytes(h.signer[:])
 		h.trailerLen = int(r.head(cbor.Uint, maxTrailer))
 	}
-	if p.version == boundVersion {
-		h.Binding.Name = string(r.bytes(maxBoundName))
-		h.Binding.Time = time.UnixMilli(int64(r.head(cbor.Uint, math.MaxInt64))).UTC()
-		r.check(h.Binding.check())
+	if p.version == boundVersion || p.kind == KindSignedClear {
+		h.Binding = r.binding()
 	}
-	h.ciphertext = r.bytes(maxCiphertext)
+	if p.kind != KindSignedClear {
+		h.ciphertext = r.bytes(maxCiphertext)
+	}
 	if r.err != nil {
 		return nil, r.err
 	}

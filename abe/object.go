@@ -45,7 +45,7 @@ func Open(src io.Reader, keys ...UserKey) (*Reader, error) {
 
 func readObjectHeader(src io.Reader) (*Header, error) {
 	h, err := ReadHeader(src)
-	if err == nil && h.Kind == KindSeries {
+	if err == nil && (h.Kind == KindSeries || h.Kind == KindSignedClear) {
 		return nil, wrongKind(h.encoded, KindObject.String())
 	}
 	return h, err

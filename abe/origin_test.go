@@ -51,7 +51,7 @@ func TestAReaderChecksTheNameAndIsGivenTheTime(t *testing.T) {
 
 func TestABindingCannotBeStrippedOrChanged(t *testing.T) {
 	signer := newSigner(t, sig.Ed25519())
-	for _, other := range []Binding{{}, {"/objects/other", firmware.Time}, {firmware.Name, firmware.Time.Add(time.Hour)}} {
+	for _, other := range []Binding{{}, {"/objects/other", firmware.Time, 0}, {firmware.Name, firmware.Time.Add(time.Hour), 0}, version7} {
 		object, h := signed(t, signer, []byte("v2"))
 		rest := object[len(h.encoded):]
 		h.Binding = other
@@ -74,8 +74,9 @@ func TestABindingHasBothANameAndATime(t *testing.T) {
 	for _, bad := range []Binding{
 		{Name: firmware.Name},
 		{Time: firmware.Time},
-		{strings.Repeat("x", maxBoundName+1), firmware.Time},
-		{firmware.Name, time.Unix(lastSecond+1, 0)},
+		{strings.Repeat("x", maxBoundName+1), firmware.Time, 0},
+		{firmware.Name, time.Unix(lastSecond+1, 0), 0},
+		{Version: 7},
 	} {
 		_, err := SealSigned(io.Discard, signer, bad, toAlice, public)
 		must.Fail(t, err, "a signature binds")

@@ -22,11 +22,12 @@ const (
 	KindPublicKey
 	KindUserKey
 	KindMasterKey
+	KindSignedClear // content that is signed and not sealed
 )
 
 // String names k for use in a sentence.
 func (k Kind) String() string {
-	names := [...]string{"sealed object", "signed sealed object", "series", "public key", "user key", "master key"}
+	names := [...]string{"sealed object", "signed sealed object", "series", "public key", "user key", "master key", "signed file in the clear"}
 	if k < KindObject || int(k) > len(names) {
 		return fmt.Sprintf("file of unknown kind %d", uint8(k))
 	}
@@ -60,7 +61,7 @@ func KindOf(prefix []byte) (Kind, bool) {
 	if len(prefix) <= len(magic) || string(prefix[:len(magic)]) != magic {
 		return 0, false
 	}
-	if kind := Kind(prefix[len(magic)]); KindObject <= kind && kind <= KindMasterKey {
+	if kind := Kind(prefix[len(magic)]); KindObject <= kind && kind <= KindSignedClear {
 		return kind, true
 	}
 	return 0, false
@@ -109,6 +110,9 @@ func (r *itemReader) preamble(want string, kinds ...Kind) (preamble, error) {
 	version := r.head(cbor.Uint, math.MaxUint64)
 	if r.err == nil && (version < firstVersion || version > kind.latestVersion()) {
 		return preamble{}, fmt.Errorf("this %v has format version %d, and this program reads up to version %d", kind, version, kind.latestVersion())
+	}
+	if kind == KindSignedClear { // which has no scheme
+		return preamble{kind: kind, version: version}, r.err
 	}
 	var info Info
 	info.Scheme = SchemeID(r.head(cbor.Uint, math.MaxUint8))

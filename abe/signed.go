@@ -43,15 +43,11 @@ func SealSigned(dst io.Writer, signer sig.PrivateKey, binding Binding, to Addres
 		}
 		binding.Time = binding.Time.Truncate(time.Millisecond).UTC()
 	}
-	algorithm := signer.Public().Scheme().Info()
-	size, err := messageSize(algorithm)
+	size, err := signatureSize(signer)
 	if err != nil {
 		return nil, err
 	}
 	h := &Header{Kind: KindSignedObject, Binding: binding, signer: idOf(signer.Public()), trailerLen: size + tagSize}
-	if h.trailerLen > maxTrailer {
-		return nil, fmt.Errorf("%s signatures are over the limit of %d bytes", algorithm.Name, maxTrailer)
-	}
 	aead, err := h.seal(to, keys)
 	if err != nil {
 		return nil, err
@@ -65,18 +61,37 @@ func SealSigned(dst io.Writer, signer sig.PrivateKey, binding Binding, to Addres
 	return w, nil
 }
 
+// signatureSize returns the length of signer's COSE_Sign1.
+func signatureSize(signer sig.PrivateKey) (int, error) {
+	algorithm := signer.Public().Scheme().Info()
+	size, err := messageSize(algorithm)
+	if size+tagSize > maxTrailer {
+		return 0, fmt.Errorf("%s signatures are over the limit of %d bytes", algorithm.Name, maxTrailer)
+	}
+	return size, err
+}
+
 type signing struct {
 	key    sig.PrivateKey
 	digest hash.Hash
 }
 
-func (w *Writer) writeTrailer() error {
-	encoded, err := signDigest(w.signing.key, w.signing.digest.Sum(nil))
+// sign returns the COSE_Sign1 of what the digest has taken, whose size a header has promised.
+func (s *signing) sign(size int) ([]byte, error) {
+	encoded, err := signDigest(s.key, s.digest.Sum(nil))
 	if err != nil {
-		return fmt.Errorf("signing the object: %w", err)
+		return nil, fmt.Errorf("signing the object: %w", err)
 	}
-	if len(encoded)+tagSize != w.header.trailerLen {
-		return errors.New("signing the object: the signature is not of its algorithm's size")
+	if len(encoded) != size {
+		return nil, errors.New("signing the object: the signature is not of its algorithm's size")
+	}
+	return encoded, nil
+}
+
+func (w *Writer) writeTrailer() error {
+	encoded, err := w.signing.sign(w.header.trailerLen - tagSize)
+	if err != nil {
+		return err
 	}
 	_, err = w.dst.Write(append(encoded, w.aead.Seal(nil, w.nonce.set(0, trailer), nil, encoded)...))
 	return err
@@ -147,13 +162,16 @@ func OpenSigned(src io.Reader, hold io.ReadWriter, from Origin, keys ...UserKey)
 	return r, signature, nil
 }
 
-// verify reads the rest of the object, and returns its trailer.
+// verify reads the rest of the object or signed file, and returns its trailer.
 func (h *Header) verify(src io.Reader, key sig.PublicKey) ([]byte, error) {
 	digest, body := sha512.New384(), newBodyReader(src, h.trailerLen)
 	if _, err := io.Copy(digest, io.MultiReader(bytes.NewReader(h.encoded), body)); err != nil {
 		return nil, err
 	}
-	message, _ := splitTrailer(body.trailer)
+	message := body.trailer
+	if h.Kind == KindSignedObject {
+		message, _ = splitTrailer(message)
+	}
 	if err := verifyDigest(key, digest.Sum(nil), message); err != nil {
 		return nil, err
 	}

@@ -25,6 +25,9 @@ var errClosed = errors.New("the sealed object is already closed")
 // ObjectSize returns the size of an object with this header and n bytes of
 // content.
 func (h *Header) ObjectSize(n int64) int64 {
+	if h.Kind == KindSignedClear {
+		return int64(len(h.encoded)+h.trailerLen) + n
+	}
 	chunks := max(1, (n+chunkSize-1)/chunkSize)
 	return int64(len(h.encoded)+h.trailerLen) + n + chunks*tagSize
 }

@@ -22,7 +22,7 @@ var earliestSigning = time.Unix(0, 0)
 
 // signFlag adds --sign, and returns what reads the key, which is nil without the flag.
 func signFlag(cmd *cobra.Command) func() (sig.PrivateKey, error) {
-	path := pathFlag(cmd.Flags(), "sign", kept, "sign the sealed object with the key in `file`")
+	path := pathFlag(cmd.Flags(), "sign", kept, "sign the content with the key in `file`")
 	return func() (sig.PrivateKey, error) {
 		if !cmd.Flags().Changed("sign") {
 			return nil, nil
@@ -39,6 +39,18 @@ func signFlag(cmd *cobra.Command) func() (sig.PrivateKey, error) {
 			return nil, withHint(fmt.Errorf("%s: a key of type %s cannot sign", *path, key.Credential().Algorithm()), signingKeyHint)
 		}
 		return signer, nil
+	}
+}
+
+// versionFlag adds --version, which goes with the flag called needs, and returns what reads it.
+func versionFlag(cmd *cobra.Command, needs string) func() (uint64, error) {
+	var version uint64
+	uintVar(cmd.Flags(), &version, "version", "sign this `number` too, so that a reader can refuse a lower one with --min-version")
+	return func() (uint64, error) {
+		if cmd.Flags().Changed("version") && (version == 0 || !cmd.Flags().Changed(needs)) {
+			return 0, usagef("--version needs --%s, and a number from 1", needs)
+		}
+		return version, nil
 	}
 }
 
@@ -69,8 +81,13 @@ func originFlags(cmd *cobra.Command) func() (sealing.Opener, error) {
 	flags := cmd.Flags()
 	paths := pathsFlag(flags, "signer", "require a signature by a credential at `path`, file or folder; repeat for several")
 	since := flags.String("signed-since", "", "refuse what was signed before this `time`, such as 2027-01-31T12:00:00Z, or with no name and time")
+	var minVersion uint64
+	uintVar(flags, &minVersion, "min-version", "refuse what was signed with a --version below this `number`")
 	return func() (o sealing.Opener, err error) {
 		if !flags.Changed("signer") {
+			if flags.Changed("min-version") {
+				return o, usagef("--min-version needs --signer")
+			}
 			if flags.Changed("signed-since") {
 				return o, usagef("--signed-since needs --signer")
 			}
@@ -84,6 +101,9 @@ func originFlags(cmd *cobra.Command) func() (sealing.Opener, error) {
 			if o.Since.Before(earliestSigning) { // the zero time would check nothing
 				o.Since = earliestSigning
 			}
+		}
+		if flags.Changed("min-version") {
+			o.MinVersion = &minVersion
 		}
 		o.Signers, err = loadSigners(*paths)
 		return o, err

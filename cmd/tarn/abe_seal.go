@@ -49,6 +49,7 @@ are sealed.`,
 	stream.add(cmd, "the content", "the sealed object")
 	sign := signFlag(cmd)
 	readName := boundNameFlag(cmd, "sign", "sign the time too, and the `name` that a gateway will keep it under, such as /objects/firmware")
+	readVersion := versionFlag(cmd, "name")
 	requireFlags(cmd, "public")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -71,6 +72,10 @@ are sealed.`,
 		}
 		sealer := sealing.Sealer{To: series.To, Keys: keys}
 		sealer.Name, err = readName()
+		if err != nil {
+			return err
+		}
+		sealer.Version, err = readVersion()
 		if err != nil {
 			return err
 		}

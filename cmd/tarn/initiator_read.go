@@ -79,8 +79,11 @@ func openFlags(cmd *cobra.Command) func(*initiator.Reception) error {
 			return err
 		}
 		if len(*paths) == 0 {
-			if cmd.Flags().Changed("signer") || cmd.Flags().Changed("remember-rights") {
-				return usagef("--signer and --remember-rights need --open")
+			if cmd.Flags().Changed("remember-rights") {
+				return usagef("--remember-rights needs --open")
+			}
+			if len(opener.Signers) > 0 { // for content that is signed and not sealed
+				r.Opener = &opener
 			}
 			return nil
 		}

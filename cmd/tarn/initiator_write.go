@@ -35,24 +35,28 @@ func payloadFlags(cmd *cobra.Command) func() (*payload, error) {
 	in := inputFlag(cmd, "the content")
 	address := cmd.Flags().String("seal", "", "seal the content to this `policy`, so that the gateway cannot read it")
 	public := pathsFlag(cmd.Flags(), "public", "the authority's public key `file`, for --seal")
-	sign := signFlag(cmd)
+	sign, readVersion := signFlag(cmd), versionFlag(cmd, "sign")
 	return func() (p *payload, err error) {
 		// An empty --seal, as from an unset shell variable, must not mean "unsealed".
 		sealed := cmd.Flags().Changed("seal")
-		switch {
-		case sealed != (len(*public) > 0):
+		if sealed != (len(*public) > 0) {
 			return nil, usagef("--seal and --public go together")
-		case cmd.Flags().Changed("sign") && !sealed:
-			return nil, usagef("--sign needs --seal")
+		}
+		version, err := readVersion()
+		if err != nil {
+			return nil, err
 		}
 		p = &payload{protection: "not sealed by this command"}
 		if sealed {
 			err = p.sealTo(*address, *public, sign)
 		} else {
-			err = checkUnsealed(*in)
+			err = cmp.Or(checkUnsealed(*in), p.signOnly(sign))
 		}
 		if err != nil {
 			return nil, err
+		}
+		if p.Sealer != nil {
+			p.Sealer.Version = version
 		}
 		content, err := inout.Open(*in)
 		if err != nil {
@@ -77,6 +81,14 @@ func (p *payload) sealTo(address string, keyFiles []string, sign func() (sig.Pri
 	p.Sealer = &sealing.Sealer{To: to, Keys: keys, Signer: signer}
 	p.Series = &abe.Series{To: to, Keys: load}
 	p.protection = fmt.Sprintf("sealed with %v (%s)", keys[0].Info().Scheme, keys[0].Info().Protection())
+	return err
+}
+
+func (p *payload) signOnly(sign func() (sig.PrivateKey, error)) error {
+	signer, err := sign()
+	if signer != nil {
+		p.Sealer, p.protection = &sealing.Sealer{Signer: signer, Clear: true}, "signed, and not sealed"
+	}
 	return err
 }
 

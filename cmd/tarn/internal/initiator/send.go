@@ -72,11 +72,11 @@ func (p Payload) body() (io.Reader, int64, error) {
 	if p.Sealer == nil {
 		return p.Content, max(p.Size, 0), nil
 	}
-	sealed, err := sealing.NewReader(p.Content, p.Sealer.Start)
+	sealed, header, err := p.Sealer.Reader(p.Content)
 	if err != nil || p.Size < 0 {
 		return sealed, 0, err
 	}
-	return sealed, sealed.Header().ObjectSize(p.Size), nil
+	return sealed, header.ObjectSize(p.Size), nil
 }
 
 // Send makes one request to the target, which can start again if the content is a

@@ -139,6 +139,8 @@ func explain(src io.Reader, size int64, path string, hint Hint) ([]Section, erro
 		return nil, errors.New("it is empty")
 	case sealing && (kind == abe.KindObject || kind == abe.KindSignedObject):
 		return sealedObject(r)
+	case sealing && kind == abe.KindSignedClear:
+		return signedFile(r)
 	case sealing && kind == abe.KindSeries:
 		return series(r)
 	case sealing:

@@ -49,6 +49,24 @@ func sealedObject(r io.Reader) ([]Section, error) {
 	return []Section{s}, nil
 }
 
+func signedFile(r io.Reader) ([]Section, error) {
+	h, err := abe.ReadHeader(r)
+	if err != nil {
+		return nil, err
+	}
+	s := Section{Title: h.Kind.String() + ` (not checked here: "tarn verify" does that)`}
+	s.add("signed", "%v", h.Binding)
+	rest, err := io.Copy(io.Discard, r)
+	content := int64(len(h.Bytes())) + rest - h.ObjectSize(0)
+	if err == nil && content < 0 {
+		err = fmt.Errorf("%w: it is cut short", abe.ErrDamaged)
+	}
+	if err == nil {
+		s.add("content", "%s, which anyone can read", count(content, "byte"))
+	}
+	return []Section{s}, err
+}
+
 // series explains a header, or a file of readings. The error is its first damage.
 func series(r io.Reader) (sections []Section, damage error) {
 	const maxShown = 100

@@ -1,6 +1,7 @@
 package sealing
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -30,12 +31,16 @@ func SignersOf(trust *cred.Set) (signers []Signer) {
 // An Opener opens what a reader is given, and describes it in a line for people:
 // what protected it, and who signed it.
 type Opener struct {
+	// Keys may be none, for what is signed and not sealed.
 	Keys []abe.UserKey
 	// Signers are those of whom one must have signed. None requires nothing.
 	Signers []Signer
 	// Name and Since are as in [abe.Origin], but if Name is empty any will do.
 	Name  string
 	Since time.Time
+	// MinVersion, if set, is too. It rises to each version that is taken, so that an
+	// observer never goes back.
+	MinVersion *uint64
 }
 
 // RefuseSeries returns the error for readings of a series, or nil if they may be
@@ -81,18 +86,41 @@ func (o Opener) Object(dst io.Writer, src io.Reader) (description string, err er
 
 func (o Opener) signed(dst io.Writer, src io.Reader) (description string, err error) {
 	from := abe.Origin{Name: o.Name, AnyName: o.Name == "", Since: o.Since}
+	if o.MinVersion != nil {
+		from.MinVersion = *o.MinVersion
+	}
 	for _, s := range o.Signers {
 		from.Signers = append(from.Signers, s.Key)
 	}
 	hold := new(spool)
 	defer func() { err = errors.Join(err, hold.Close()) }()
-	r, signature, err := abe.OpenSigned(src, hold, from, o.Keys...)
+	content, sealing, signature, err := o.check(bufio.NewReader(src), hold, from)
 	if err != nil {
 		return "", err
 	}
-	_, err = r.WriteTo(dst)
+	_, err = io.Copy(dst, content)
+	if err == nil && o.MinVersion != nil {
+		*o.MinVersion = signature.Version
+	}
 	signer := o.Signers[signature.Signer]
 	algorithm := signer.Key.Scheme().Info()
 	protection := abe.Info{PostQuantum: algorithm.PostQuantum}.Protection()
-	return fmt.Sprintf("%v; signed by %s (%s, %s) %v", r.Header().Info, signer.Name, algorithm.Name, protection, signature.Binding), err
+	return fmt.Sprintf("%s; signed by %s (%s, %s) %v", sealing, signer.Name, algorithm.Name, protection, signature.Binding), err
+}
+
+// check returns the content of what is signed, sealed or not, and says which it is.
+func (o Opener) check(src *bufio.Reader, hold io.ReadWriter, from abe.Origin) (content io.Reader, sealing string, _ abe.Signature, _ error) {
+	start, err := src.Peek(4)
+	if err != nil && err != io.EOF {
+		return nil, "", abe.Signature{}, err
+	}
+	if kind, _ := abe.KindOf(start); kind == abe.KindSignedClear || len(o.Keys) == 0 {
+		content, signature, err := abe.ReadSigned(src, hold, from)
+		return content, "not sealed", signature, err
+	}
+	r, signature, err := abe.OpenSigned(src, hold, from, o.Keys...)
+	if err != nil {
+		return nil, "", signature, err
+	}
+	return r, r.Header().Info.String(), signature, nil
 }

@@ -16,6 +16,10 @@ type Sealer struct {
 	Signer sig.PrivateKey
 	// Name is what a signature binds, with the time. If it is empty, neither is bound.
 	Name string
+	// Version is bound with them.
+	Version uint64
+	// Clear has Reader only sign, and not seal. To and Keys are then not used.
+	Clear bool
 }
 
 // Start begins a sealed object in dst.
@@ -23,11 +27,26 @@ func (s Sealer) Start(dst io.Writer) (*abe.Writer, error) {
 	if s.Signer == nil {
 		return abe.Seal(dst, s.To, s.Keys...)
 	}
-	var binding abe.Binding
-	if s.Name != "" {
-		binding = abe.Binding{Name: s.Name, Time: time.Now()}
+	return abe.SealSigned(dst, s.Signer, s.binding(), s.To, s.Keys...)
+}
+
+func (s Sealer) binding() abe.Binding {
+	if s.Name == "" {
+		return abe.Binding{}
 	}
-	return abe.SealSigned(dst, s.Signer, binding, s.To, s.Keys...)
+	return abe.Binding{Name: s.Name, Time: time.Now(), Version: s.Version}
+}
+
+// Reader returns content as it is to be stored, and the header with which that starts.
+func (s Sealer) Reader(content io.Reader) (io.Reader, *abe.Header, error) {
+	if s.Clear {
+		return abe.Sign(content, s.Signer, s.binding())
+	}
+	sealed, err := NewReader(content, s.Start)
+	if err != nil {
+		return nil, nil, err
+	}
+	return sealed, sealed.Header(), nil
 }
 
 // Object seals all of src to dst, and says what protects it.
