@@ -17,6 +17,26 @@ type Rotator interface {
 	Prune(epoch uint32) error
 }
 
+// A Restorable is a master key whose authority can notice that it was restored from a
+// backup, and move past all that it forgot.
+type Restorable interface {
+	Rotator
+	// RootSecret returns a secret that no change alters, so that every backup has the
+	// same. It is for deriving keys from.
+	RootSecret() ([]byte, error)
+	// Skip passes over n epochs, which a forgotten state may have used. Call Rotate next.
+	Skip(n uint32) error
+}
+
+// A Registrar is a master key that keeps something for each holder, as Covercrypt does
+// to trace keys. Its Issue registers the grant first.
+type Registrar interface {
+	MasterKey
+	// Register records what issuing for the grant would, and makes no key. Until the
+	// structure changes, Issue then changes nothing for that grant.
+	Register(Grant) error
+}
+
 // A Slicer is a master key that can export part of its public key. Whoever makes
 // keys for sealers needs it, since a whole public key may be [ErrTooLarge].
 type Slicer interface {

@@ -17,8 +17,8 @@ import (
 type KeyFile struct {
 	Key Key
 	Notes
-	// Records is the authority's own state, kept in its master key's file so that
-	// one write changes both.
+	// Records belongs to the authority. In a master key's file it is the authority's
+	// state, so that one write changes both. In any other it is the [KeySummary.Stamp].
 	Records []byte
 }
 
@@ -48,6 +48,11 @@ type KeySummary struct {
 	Info
 	Notes
 	Fingerprint Fingerprint
+	// Stamp, if not empty, proves to the authority which revision made a public or user
+	// key. It is binary, and no secret.
+	Stamp string
+	// Digest is the SHA-256 of the scheme's own encoding of a public key that has a stamp.
+	Digest [sha256.Size]byte
 }
 
 // A Fingerprint is the SHA-256 digest that ends a key file and covers the rest.
@@ -121,7 +126,13 @@ func (f *KeyFile) MarshalBinary() ([]byte, error) {
 // InspectKey checks that a key file of any kind and scheme is whole, and
 // describes it.
 func InspectKey(data []byte) (KeySummary, error) {
-	summary, _, _, err := splitKeyFile(data, keyKinds)
+	summary, records, body, err := splitKeyFile(data, keyKinds)
+	if summary.Kind != KindMasterKey {
+		summary.Stamp = string(records)
+	}
+	if summary.Kind == KindPublicKey && summary.Stamp != "" {
+		summary.Digest = sha256.Sum256(body)
+	}
 	return summary, err
 }
 

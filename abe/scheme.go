@@ -157,9 +157,9 @@ type UserKey interface {
 	Decapsulate(ciphertext []byte) (secret []byte, err error)
 }
 
-// A MasterKey is an authority's secret. It is not safe for concurrent use. A
-// method that fails leaves it unchanged; after one that succeeds, other than
-// those that return a public key, the caller stores it again.
+// A MasterKey is an authority's secret. A method that fails leaves it unchanged; after
+// one that changes it, the caller stores it again. Making a public or user key changes
+// nothing, except as [Registrar] says. Calls that change nothing may run concurrently.
 type MasterKey interface {
 	Key
 	// Public returns the whole current public key, or [ErrTooLarge].

@@ -45,8 +45,8 @@ func seriesIDOf(header []byte) SeriesID {
 // opens alone, in any order, for a reader who has the series' header.
 //
 // Its key is never stored, so no nonce can repeat: a program that restarts begins
-// a new series. So does a Series whose lifetime is over, with the public key as it
-// is then. Until that moment a revoked reader who has the header keeps reading.
+// a new series. So does a Series whose lifetime is over or that [Series.End] has ended,
+// with the public key as it is then. Until that moment a revoked reader keeps reading.
 //
 // Readings are not signed. Anyone who can open one can forge another.
 //
@@ -109,6 +109,14 @@ func (s *Series) Seal(data []byte) (SealedReading, error) {
 	prefix := append(make([]byte, 0, len(data)+ReadingOverhead), run.id[:]...)
 	prefix = binary.BigEndian.AppendUint32(prefix, number)
 	return SealedReading{run.header.Info, run.id, number, run.aead.Seal(prefix, prefix, data, nil), run.header.encoded}, nil
+}
+
+// End makes the next reading begin a new series. Call it when a public key has been
+// replaced. It is safe for concurrent use with Seal.
+func (s *Series) End() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current = nil
 }
 
 func (s *Series) begin() (*runningSeries, error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +22,7 @@ import (
 const (
 	PublicKeyPath = "/abe/public"
 	UserKeyPath   = "/abe/key"
+	KeyCheckPath  = "/abe/check"
 )
 
 const (
@@ -30,8 +32,8 @@ const (
 	maxPoliciesSize = 64 << 10
 )
 
-// Keys is the [coap.Handler] that hands out an authority's keys. It reads the
-// authority afresh for each request, so a revocation holds at once.
+// Keys is the [coap.Handler] that hands out an authority's keys. It looks at the
+// authority's folder for each request, so a revocation holds at once.
 //
 // It answers only a peer that is enrolled and not revoked. Post-quantum keys, public
 // ones too, cross only a session whose key exchange and authentication are both
@@ -42,6 +44,8 @@ const (
 //
 // GET or POST /abe/key issues or refreshes the key of the holder that the peer is
 // enrolled as.
+//
+// FETCH /abe/check says whether a key that the peer has is still current; see [CheckKey].
 type Keys struct {
 	// Authority is required.
 	Authority *authority.Authority
@@ -49,26 +53,25 @@ type Keys struct {
 	// failures. If nil, [slog.Default] is used.
 	Logger *slog.Logger
 
-	// One request at a time uses the authority. Each reads the whole master key,
-	// and each that waited for the folder's lock would hold a thread.
-	once sync.Once
-	turn chan struct{} // guards the rest
-
-	// A whole public key can be large, so all transfers share one copy.
-	whole         []byte
-	wholeRevision uint64
-	wholeOf       abe.Fingerprint
+	once  sync.Once
+	turns chan struct{} // one for each key that is being made
 }
+
+// keysPerCore bounds the keys that are made at once. More would be no faster, and each
+// may be large.
+const keysPerCore = 4
 
 // Links implements [coap.Linker].
 func (h *Keys) Links() []string {
-	return []string{"<" + PublicKeyPath + ">;osc", "<" + UserKeyPath + ">;osc"}
+	return []string{"<" + PublicKeyPath + ">;osc", "<" + UserKeyPath + ">;osc", "<" + KeyCheckPath + ">;osc"}
 }
 
 // ServeCoAP implements [coap.Handler].
 func (h *Keys) ServeCoAP(r *coap.Request) *coap.Response {
 	public := slices.Equal(r.Path, strings.Split(PublicKeyPath[1:], "/"))
 	switch {
+	case slices.Equal(r.Path, strings.Split(KeyCheckPath[1:], "/")):
+		return h.check(r)
 	case !public && !slices.Equal(r.Path, strings.Split(UserKeyPath[1:], "/")):
 		return coap.Errorf(coap.NotFound, "this is a key authority: it serves %s and %s, and stores no objects", PublicKeyPath, UserKeyPath)
 	case public && r.Method != coap.GET && r.Method != coap.FETCH:
@@ -81,20 +84,20 @@ func (h *Keys) ServeCoAP(r *coap.Request) *coap.Response {
 		return h.serve(r, func(holder authority.Holder) ([]byte, error) { return h.userKey(r, holder) })
 	}
 	// The peer sets the pace of the body, so it is read first: it must neither
-	// hold the turn nor outlast the check for a revocation.
+	// hold a turn nor outlast the check for a revocation.
 	policies, err := requestedPolicies(r)
 	if err != nil {
 		return coap.Errorf(coap.BadRequest, "%v", err)
 	}
-	return h.serve(r, func(authority.Holder) ([]byte, error) { return h.publicKey(policies) })
+	return h.serve(r, func(authority.Holder) ([]byte, error) { return h.Authority.PublicTo(r.Peer.ID, policies...) })
 }
 
 // serve answers with the key that makeKey returns, if the peer may have keys.
 func (h *Keys) serve(r *coap.Request, makeKey func(authority.Holder) ([]byte, error)) *coap.Response {
-	h.once.Do(func() { h.turn = make(chan struct{}, 1) })
+	h.once.Do(func() { h.turns = make(chan struct{}, keysPerCore*runtime.GOMAXPROCS(0)) })
 	select {
-	case h.turn <- struct{}{}:
-		defer func() { <-h.turn }()
+	case h.turns <- struct{}{}:
+		defer func() { <-h.turns }()
 	case <-r.Context().Done():
 		return coap.Errorf(coap.ServiceUnavailable, "the authority is busy")
 	}
@@ -129,6 +132,9 @@ func (h *Keys) fail(r *coap.Request, err error) *coap.Response {
 		return h.refuse(r, "this credential's holder is revoked")
 	case errors.Is(err, authority.ErrUnknownHolder):
 		return h.refuse(r, "this credential is not enrolled")
+	case errors.Is(err, authority.ErrRestored):
+		h.log().Error("the authority has stopped; run tarn abe recover", "peer", r.Peer.Name, "error", err)
+		return coap.Errorf(coap.ServiceUnavailable, "the authority was restored from a backup, and waits for its operator")
 	case errors.Is(err, authority.ErrPolicy):
 		return coap.Errorf(coap.BadRequest, "%v", err)
 	case errors.Is(err, abe.ErrTooLarge):
@@ -158,21 +164,6 @@ func (h *Keys) userKey(r *coap.Request, holder authority.Holder) ([]byte, error)
 	}
 	h.log().Info("key issued", "peer", r.Peer.Name, "id", r.Peer.ID, "holder", holder.Name)
 	return key, nil
-}
-
-func (h *Keys) publicKey(policies []policy.Policy) ([]byte, error) {
-	if len(policies) > 0 {
-		return h.Authority.Public(authority.Export{Policies: policies})
-	}
-	now, err := h.Authority.Snapshot()
-	if err != nil {
-		return nil, err
-	}
-	if h.whole == nil || h.wholeRevision != now.Revision || h.wholeOf != now.Fingerprint {
-		h.whole, err = h.Authority.Public(authority.Export{})
-		h.wholeRevision, h.wholeOf = now.Revision, now.Fingerprint
-	}
-	return h.whole, err
 }
 
 func requestedPolicies(r *coap.Request) ([]policy.Policy, error) {

@@ -1,7 +1,6 @@
 package gateway_test
 
 import (
-	"context"
 	"io"
 	"log/slog"
 	"strings"
@@ -144,15 +143,14 @@ func (f logHook) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func TestOneRequestAtATimeUsesTheAuthority(t *testing.T) {
+func TestOneRequestDoesNotHoldUpAnother(t *testing.T) {
 	f := newKeysFixture(t, nil)
-	givenUp, cancel := context.WithCancel(t.Context())
-	cancel()
-	second, code := must.Get(coap.NewRequest(givenUp, coap.GET, "/abe/public", strings.NewReader(""))), coap.Code(0)
-	second.Peer = &coap.Peer{ID: sensor.ID, Protection: edhoc.PostQuantum}
-	f.Logger = slog.New(slog.NewTextHandler(logHook(func() { code = f.ServeCoAP(second).Code }), nil))
-	if f.ask(medic, edhoc.PostQuantum, coap.GET, "/abe/key", "", coap.Content); code != coap.ServiceUnavailable {
-		t.Errorf("a request during another got %v", code)
+	var during abe.KeySummary
+	f.Logger = slog.New(slog.NewTextHandler(logHook(func() {
+		during = f.ask(sensor, edhoc.PostQuantum, coap.GET, "/abe/public", "", coap.Content)
+	}), nil))
+	if f.ask(medic, edhoc.PostQuantum, coap.GET, "/abe/key", "", coap.Content); during.Kind != abe.KindPublicKey {
+		t.Errorf("a request during another got %+v", during)
 	}
 }
 

@@ -3,7 +3,8 @@
 // The folder holds master.key, which has the secrets and the record of holders,
 // and public.key, which is made from it. Every change takes a lock, reads
 // master.key afresh and replaces it in one step, so several processes may share
-// the folder and a crash leaves either the old authority or the new.
+// the folder and a crash leaves either the old authority or the new. A device's
+// fetch is no change: it takes no lock, and leaves only a receipt for the next change.
 //
 // A method that the scheme cannot serve, such as Revoke for identities, fails with
 // [errors.ErrUnsupported]. Keys go in and out as the bytes of their files.
@@ -16,6 +17,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 
 	"github.com/tarn/tarn/abe"
 	"github.com/tarn/tarn/internal/file/filelock"
@@ -39,6 +41,10 @@ var keyFiles = []string{MasterFile, PublicFile, revisionFile}
 type Authority struct {
 	dir    string
 	scheme abe.Scheme
+
+	mu      sync.Mutex // guards latest
+	latest  *state     // master.key as it was last read for a device; never changed
+	mending sync.Mutex // held by the request that stores what a crash or an earlier version left
 }
 
 // Create sets up an authority in dir, which it makes if need be. It fails with
@@ -93,8 +99,12 @@ func Adopt(dir string, master abe.MasterKey) (Report, error) {
 		return Report{}, err
 	}
 	defer unlock()
-	s := &state{master: master}
+	s, err := newState(master)
+	if err != nil {
+		return Report{}, err
+	}
 	s.publicChanged()
+	s.rotated = s.revision
 	return s.store(dir)
 }
 
@@ -142,7 +152,7 @@ func Open(dir string, schemes ...abe.Scheme) (*Authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Authority{dir, s.schemeAmong(schemes)}, nil
+	return &Authority{dir: dir, scheme: s.schemeAmong(schemes), latest: s}, nil
 }
 
 // Scheme describes the authority's scheme.
@@ -164,17 +174,14 @@ func (a *Authority) load() (*state, error) { return load(a.dir, a.scheme) }
 // change fails, nothing is stored.
 func (a *Authority) update(change func(*state) error) (Report, error) {
 	return a.transact(func(s *state) error {
-		switch newer, err := s.newerPublic(a.dir); {
-		case err != nil:
+		if err := s.checkNotRestored(a.dir); err != nil {
 			return err
-		case newer != nil:
-			return a.errRestored()
 		}
 		return change(s)
 	})
 }
 
-// transact is update without the look at public.key.
+// transact is update without the look for signs of a restore.
 func (a *Authority) transact(change func(*state) error) (Report, error) {
 	unlock, err := lock(a.dir)
 	if err != nil {
@@ -185,10 +192,18 @@ func (a *Authority) transact(change func(*state) error) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
+	receipts, err := s.readReceipts(a.dir)
+	if err != nil {
+		return Report{}, err
+	}
 	if err := change(s); err != nil {
 		return Report{}, err
 	}
-	return s.store(a.dir)
+	report, err := s.store(a.dir)
+	if err == nil {
+		discard(receipts)
+	}
+	return report, err
 }
 
 // capable returns the master key as a C, or says that its scheme cannot do what.

@@ -186,18 +186,21 @@ func TestWhatAKilledChangeLeftIsRemoved(t *testing.T) {
 }
 
 func TestRecordsOfALaterVersionAreRefused(t *testing.T) {
-	must.Fail(t, new(state).decodeRecords([]byte{recordsVersion2 + 1}), "format version 3")
+	must.Fail(t, new(state).decodeRecords([]byte{recordsVersion + 1}), "format version 4")
 }
 
 func FuzzRecords(f *testing.F) {
-	seed := state{holders: []*Holder{
-		{Name: "a", Status: StatusCurrent, Address: request("", "A::a, B::*").Address, Since: 1, Epoch: 2, Peer: "a1"},
-		{Name: "b", Status: StatusRevoked, Address: abe.Address{Policy: policy.MustParse("A::a || B::b")}},
-		{Name: "c", Address: abe.Address{Identity: "site/c"}},
-	}}
+	empty := func() *state { return must.Get(newState(nil)) }
+	seed := empty()
+	seed.holders = map[string]*Holder{
+		"a": {Name: "a", Status: StatusCurrent, Address: request("", "A::a, B::*").Address, Since: 1, Epoch: 2, Peer: "a1"},
+		"b": {Name: "b", Status: StatusRevoked, Address: abe.Address{Policy: policy.MustParse("A::a || B::b")}},
+		"c": {Name: "c", Address: abe.Address{Identity: "site/c"}},
+	}
+	seed.history = history{rotated: 2, revisions: []revisionID{{revision: 2}}, withdrawals: []withdrawal{{revision: 2}}}
 	f.Add(seed.encodeRecords())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var s, again state
+		s, again := empty(), empty()
 		if s.decodeRecords(data) != nil {
 			return
 		}

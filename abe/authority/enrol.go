@@ -3,7 +3,6 @@ package authority
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/tarn/tarn/abe"
 )
@@ -24,31 +23,70 @@ type Enrolment struct {
 // Enrol lets a peer fetch public keys, and its holder's key through
 // [Authority.IssueTo].
 func (a *Authority) Enrol(e Enrolment) (Report, error) {
+	report, err := a.EnrolAll([]Enrolment{e})
+	if one, ok := errors.AsType[*EnrolmentError](err); ok {
+		err = one.Err
+	}
+	return report, err
+}
+
+// An EnrolmentError says which element of a list could not be enrolled.
+type EnrolmentError struct {
+	Index int // from 0
+	Err   error
+}
+
+// Error counts the enrolments from 1.
+func (e *EnrolmentError) Error() string { return fmt.Sprintf("enrolment %d: %v", e.Index+1, e.Err) }
+
+// Unwrap returns the cause.
+func (e *EnrolmentError) Unwrap() error { return e.Err }
+
+// EnrolAll is [Authority.Enrol] for many peers, as one change that rotates at most once.
+// If one fails, none is enrolled, and the error is an [*EnrolmentError].
+func (a *Authority) EnrolAll(list []Enrolment) (Report, error) {
+	return a.update(func(s *state) (err error) {
+		holders := make([]*Holder, len(list))
+		for i, e := range list {
+			if holders[i], err = s.enrol(e, a.Scheme()); err != nil {
+				return &EnrolmentError{i, err}
+			}
+		}
+		s.unregistered = true
+		return s.checkIssuable(holders)
+	})
+}
+
+func (s *state) enrol(e Enrolment, scheme abe.Description) (*Holder, error) {
 	switch {
 	case e.Peer == "":
-		return Report{}, errors.New("the peer's id is empty")
+		return nil, errors.New("the peer's id is empty")
 	case e.Sealer && (e.Address.Kind() != 0 || e.FromNow):
-		return Report{}, errors.New("a sealer gets no key of its own, so it has no address and no first epoch")
+		return nil, errors.New("a sealer gets no key of its own, so it has no address and no first epoch")
 	}
-	return a.update(func(s *state) error {
-		if other, err := s.enrolled(e.Peer); err == nil && other.Status == StatusRevoked && e.Replace {
-			// The credential passes from its revoked holder to this name, which may be new.
-			other.Peer = ""
-			_, e.Replace = s.search(e.Name)
-		}
-		h, err := s.recordEnrolled(e, a.Scheme())
-		if err != nil {
-			return err
-		}
-		if h.Peer != "" && h.Peer != e.Peer {
-			return fmt.Errorf("%w: %q is enrolled with another credential", ErrNameTaken, h.Name)
-		}
-		if other, err := s.enrolled(e.Peer); err == nil && other != h {
-			return fmt.Errorf("the credential belongs to %q (%v); a credential has one holder", other.Name, other.Status)
-		}
-		h.Peer = e.Peer
-		return a.checkIssuable(h)
-	})
+	if other := s.peers[e.Peer]; other != nil && other.Status == StatusRevoked && e.Replace {
+		// The credential passes from its revoked holder to this name, which may be new.
+		s.unenrol(other)
+		_, err := s.holder(e.Name)
+		e.Replace = err == nil
+	}
+	h, err := s.recordEnrolled(e, scheme)
+	if err != nil {
+		return nil, err
+	}
+	if h.Peer != "" && h.Peer != e.Peer {
+		return nil, fmt.Errorf("%w: %q is enrolled with another credential", ErrNameTaken, h.Name)
+	}
+	if other := s.peers[e.Peer]; other != nil && other != h {
+		return nil, fmt.Errorf("the credential belongs to %q (%v); a credential has one holder", other.Name, other.Status)
+	}
+	h.Peer, s.peers[e.Peer] = e.Peer, h
+	return h, nil
+}
+
+func (s *state) unenrol(h *Holder) {
+	delete(s.peers, h.Peer)
+	h.Peer, h.Seals = "", 0
 }
 
 func (s *state) recordEnrolled(e Enrolment, scheme abe.Description) (*Holder, error) {
@@ -72,48 +110,46 @@ func (s *state) recordEnrolled(e Enrolment, scheme abe.Description) (*Holder, er
 }
 
 // checkIssuable finds a misspelt attribute now, rather than when a device asks for
-// its key, by issuing one from a copy of the master key.
-func (a *Authority) checkIssuable(h *Holder) error {
-	if h.Address.Kind() == 0 {
+// its key, by issuing one key for each distinct grant. Where keys pool, the holder's name
+// is a part of the key.
+func (s *state) checkIssuable(holders []*Holder) error {
+	type distinct struct {
+		kind          abe.AddressKind
+		address, name string
+		since         uint32
+	}
+	tried := map[distinct]bool{}
+	for i, h := range holders {
+		grant := h.grant()
+		grant.Since = min(grant.Since, s.master.Info().Epoch) // any rotation comes later
+		d := distinct{kind: h.Address.Kind(), address: addressText(h.Address), since: grant.Since}
+		if s.pools {
+			d.name = h.Name
+		}
+		if d.kind == 0 || tried[d] {
+			continue
+		}
+		if _, err := s.master.Issue(grant); err != nil {
+			return &EnrolmentError{i, err}
+		}
+		tried[d] = true
+	}
+	return nil
+}
+
+// registerEnrolled stores now what a device's fetch would add to the master key.
+func (s *state) registerEnrolled() error {
+	registrar, ok := s.master.(abe.Registrar)
+	if !ok || !s.unregistered {
 		return nil
 	}
-	scratch, err := a.MasterKey()
-	if err != nil {
-		return err
+	for _, h := range s.peers {
+		if h.Status == StatusRevoked || h.Address.Kind() == 0 {
+			continue
+		}
+		if err := registrar.Register(h.grant()); err != nil {
+			return fmt.Errorf("%q: %w", h.Name, err)
+		}
 	}
-	_, err = scratch.Issue(abe.Grant{Holder: h.Name, Address: h.Address, Since: min(h.Since, scratch.Info().Epoch)})
-	return err
-}
-
-// Enrolled returns the holder that a peer is enrolled as, and describes the
-// authority's keys. The error wraps [ErrUnknownHolder], [ErrRevoked] or
-// [ErrRestored] if the peer is to get nothing.
-func (a *Authority) Enrolled(peer string) (Holder, abe.Info, error) {
-	s, err := a.loadLatest()
-	if err != nil {
-		return Holder{}, abe.Info{}, err
-	}
-	h, err := s.enrolled(peer)
-	switch {
-	case err != nil:
-		return Holder{}, abe.Info{}, err
-	case h.Status == StatusRevoked:
-		return Holder{}, abe.Info{}, fmt.Errorf("%q: %w", h.Name, ErrRevoked)
-	}
-	return *h, s.master.Info(), nil
-}
-
-// IssueTo issues or refreshes the key of the holder that a peer is enrolled as.
-// The caller has authenticated the peer. It fails as [Authority.Enrolled] does,
-// and with [ErrNoAttributes] for a sealer.
-func (a *Authority) IssueTo(peer string) (key []byte, report Report, err error) {
-	return a.issueFor(func(s *state) (*Holder, error) { return s.enrolled(peer) })
-}
-
-func (s *state) enrolled(peer string) (*Holder, error) {
-	i := slices.IndexFunc(s.holders, func(h *Holder) bool { return h.Peer == peer })
-	if i < 0 || peer == "" {
-		return nil, fmt.Errorf("%w: the credential is not enrolled", ErrUnknownHolder)
-	}
-	return s.holders[i], nil
+	return nil
 }

@@ -30,20 +30,49 @@ func (a *Authority) Prune(epoch uint32) (Report, error) {
 	})
 }
 
-// rotate replaces the secrets within scope; a zero address stands for all.
+// A rotation is the secrets that a change replaces. However many holders it replaces or
+// admits from now on, a change rotates once.
+type rotation struct {
+	master abe.Rotator
+	scope  []abe.Address // a zero address stands for all
+}
+
+// rotate has the secrets within scope replaced before the next key is made.
 func (s *state) rotate(purpose string, scope ...abe.Address) error {
 	rotator, err := capable[abe.Rotator](s, purpose)
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(scope, func(a abe.Address) bool { return a.Kind() == 0 }) {
-		scope = nil
+	if s.rotation == nil {
+		s.rotation = &rotation{master: rotator}
+		s.publicChanged()
+		s.rotated = s.revision
+		// Whatever the scope, all keys share the secret behind the policy *.
+		s.outdate(func(*Holder) bool { return true })
 	}
-	if err := rotator.Rotate(scope...); err != nil {
-		return err
+	if len(scope) == 0 {
+		scope = []abe.Address{{}}
 	}
-	s.publicChanged()
-	// Whatever the scope, all keys share the secret behind the policy *.
-	s.outdate(func(*Holder) bool { return true })
+	s.rotation.scope = append(s.rotation.scope, scope...)
 	return nil
+}
+
+// epoch returns the epoch in which the change under way ends.
+func (s *state) epoch() uint32 {
+	if s.rotation != nil {
+		return s.master.Info().Epoch + 1
+	}
+	return s.master.Info().Epoch
+}
+
+func (s *state) finishRotation() error {
+	r := s.rotation
+	if r == nil {
+		return nil
+	}
+	s.rotation = nil
+	if slices.ContainsFunc(r.scope, func(a abe.Address) bool { return a.Kind() == 0 }) {
+		return r.master.Rotate()
+	}
+	return r.master.Rotate(r.scope...)
 }

@@ -65,7 +65,14 @@ type Holder struct {
 	// Peer identifies who may fetch the key, and is empty if nobody may. See
 	// [Authority.Enrol].
 	Peer string
+	// Seals is a revision whose secrets its device has said that it seals with, or zero.
+	Seals uint64
+	// Behind is set for a sealer that is not known to have the current secrets, so that
+	// revoked keys may open what it seals.
+	Behind bool
 
+	admitted uint64 // the revision in which it was recorded, or last replaced
+	due      uint64 // a key from before this revision lacks something
 	// heldMore is set if its keys, from Since on, may hold attributes that Address
 	// does not show. It is stored only where a holder's keys pool.
 	heldMore bool
@@ -75,6 +82,21 @@ type Holder struct {
 func (h *Holder) hasKey() bool { return h.Status == StatusCurrent || h.Status == StatusOutdated }
 
 func (h *Holder) mustRefresh() bool { return h.Status == StatusOutdated && h.Address.Kind() != 0 }
+
+// behind is [Holder.Behind] for an authority whose secrets date from the revision rotated.
+func (h *Holder) behind(rotated uint64) bool {
+	switch {
+	case h.Status == StatusRevoked || h.Peer == "":
+		return false
+	case h.Seals == 0: // it may have been given a file when it was enrolled
+		return h.Address.Kind() == 0 && h.admitted < rotated
+	}
+	return h.Seals < rotated
+}
+
+func (h *Holder) grant() abe.Grant {
+	return abe.Grant{Holder: h.Name, Address: h.Address, Since: h.Since}
+}
 
 // A Request asks for a holder to be recorded.
 type Request struct {
@@ -109,7 +131,7 @@ func (a *Authority) Refresh(name string) (key []byte, report Report, err error) 
 // key to deliver. If that fails, all of them stay marked as outdated.
 func (a *Authority) RefreshOutdated(deliver func(name string, key []byte) error) (Report, error) {
 	return a.update(func(s *state) error {
-		for _, h := range s.holders {
+		for _, h := range s.sorted() {
 			if !h.mustRefresh() {
 				continue
 			}
@@ -141,11 +163,12 @@ func (a *Authority) issueFor(find func(*state) (*Holder, error)) (key []byte, re
 }
 
 func (s *state) holder(name string) (*Holder, error) {
-	i, found := s.search(name)
+	// The two Unicode spellings of a name are one, as they are to the schemes.
+	h, found := s.holders[norm.NFC.String(name)]
 	if !found {
 		return nil, fmt.Errorf("%q: %w", name, ErrUnknownHolder)
 	}
-	return s.holders[i], nil
+	return h, nil
 }
 
 // recordReader is record for a holder who is to get a key.
@@ -167,14 +190,14 @@ func (s *state) record(req Request) (*Holder, error) {
 	if _, err := parseAddress(req.Address.Kind(), addressText(req.Address)); err != nil {
 		return nil, err
 	}
-	i, found := s.search(req.Name)
+	h, found := s.holders[req.Name]
 	if !found && req.Replace { // a success would say that some key has been revoked
 		return nil, fmt.Errorf("%q: %w, so no key was replaced", req.Name, ErrUnknownHolder)
 	}
 	if !found {
-		s.holders = slices.Insert(s.holders, i, &Holder{Name: req.Name, Address: req.Address})
+		h = &Holder{Name: req.Name, Address: req.Address, Since: s.firstUnforgottenEpoch(), admitted: s.revision, due: s.revision}
+		s.holders[h.Name] = h
 	}
-	h := s.holders[i]
 	same := h.Address.Kind() == req.Address.Kind() && addressText(h.Address) == addressText(req.Address)
 	switch {
 	case h.Status == StatusRevoked && !req.Replace:
@@ -190,7 +213,7 @@ func (s *state) record(req Request) (*Holder, error) {
 		if err := s.rotate("issue a key from now on", h.reach()); err != nil {
 			return nil, err
 		}
-		h.Since = s.master.Info().Epoch
+		h.Since = s.epoch()
 	}
 	return h, nil
 }
@@ -210,9 +233,10 @@ func (s *state) replace(h *Holder, to abe.Address) error {
 	case !s.includes(gets, had), h.heldMore && !s.includes(had, gets):
 		// The old key and the new work together, so they must share no epoch. In one that
 		// they shared, they would satisfy a policy that needs an attribute from each.
-		h.Since, h.heldMore = s.master.Info().Epoch, false
+		h.Since, h.heldMore = s.epoch(), false
 	}
-	h.Status, h.Address, h.Peer = StatusEnrolled, to, ""
+	s.unenrol(h)
+	h.Status, h.Address, h.admitted, h.due = StatusEnrolled, to, s.revision, s.revision
 	return nil
 }
 
@@ -224,23 +248,28 @@ func (s *state) includes(a, b policy.Set) bool {
 	return !slices.ContainsFunc(b.Attributes(), func(held policy.Attribute) bool { return !a.Contains(held) })
 }
 
+// issue makes h's key, and records that.
 func (s *state) issue(h *Holder) ([]byte, error) {
+	if err := s.finishRotation(); err != nil {
+		return nil, err
+	}
+	key, err := s.userKey(h)
+	if err == nil {
+		h.Status, h.Epoch = StatusCurrent, s.master.Info().Epoch
+	}
+	return key, err
+}
+
+func (s *state) userKey(h *Holder) ([]byte, error) {
 	switch {
 	case h.Status == StatusRevoked:
 		return nil, fmt.Errorf("%q: %w", h.Name, ErrRevoked)
 	case h.Address.Kind() == 0:
 		return nil, fmt.Errorf("%q: %w", h.Name, ErrNoAttributes)
 	}
-	key, err := s.master.Issue(abe.Grant{Holder: h.Name, Address: h.Address, Since: h.Since})
+	key, err := s.master.Issue(h.grant())
 	if err != nil {
 		return nil, err
 	}
-	h.Status, h.Epoch = StatusCurrent, s.master.Info().Epoch
-	notes := abe.Notes{Holder: h.Name, Scope: h.Address.String(), Revision: s.revision}
-	return (&abe.KeyFile{Key: key, Notes: notes}).MarshalBinary()
-}
-
-// search takes the two Unicode spellings of a name as one, as the schemes do.
-func (s *state) search(name string) (int, bool) {
-	return slices.BinarySearchFunc(s.holders, norm.NFC.String(name), func(h *Holder, name string) int { return strings.Compare(h.Name, name) })
+	return s.keyFile(key, abe.Notes{Holder: h.Name, Scope: h.Address.String(), Revision: s.revision})
 }

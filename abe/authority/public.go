@@ -46,14 +46,14 @@ func (s *state) export(export Export) ([]byte, error) {
 		}
 		notes.Scope = strings.Join(texts, scopeSeparator)
 	}
-	return (&abe.KeyFile{Key: key, Notes: notes}).MarshalBinary()
+	return s.keyFile(key, notes)
 }
 
 // A policy's own text has a semicolon only within quotes.
 const scopeSeparator = "; "
 
-// exportOf returns the request that would make a key with the given notes.
-func exportOf(notes abe.Notes) (Export, error) {
+// ExportOf returns the request that would make a public key with the given notes.
+func ExportOf(notes abe.Notes) (Export, error) {
 	export := Export{Expires: notes.Expires}
 	for rest := notes.Scope; rest != ""; {
 		end := 0
@@ -77,12 +77,17 @@ func exportOf(notes abe.Notes) (Export, error) {
 	return export, nil
 }
 
-// made reports whether the key is, byte for byte, one that s exports.
+// made reports whether the key is, byte for byte, one that s exports, or else has the
+// stamp of an earlier revision of s.
 func (s *state) made(key abe.KeySummary) bool {
+	if key.Revision < s.revision {
+		st, ok := s.verify(key.Stamp)
+		return ok && s.remembers(st) && st.revision == key.Revision && key.Info == s.master.Info() && bytes.HasPrefix(key.Digest[:], st.digest[:])
+	}
 	if key.Fingerprint == s.published {
 		return true
 	}
-	export, err := exportOf(key.Notes)
+	export, err := ExportOf(key.Notes)
 	if err != nil {
 		return false
 	}
@@ -108,9 +113,9 @@ func (s *state) public(policies ...policy.Policy) (abe.PublicKey, error) {
 	return s.master.Public()
 }
 
-// CheckPublic returns nil if a public key is this authority's latest and has not
-// expired. The error wraps [abe.ErrStale] if it has or is of another revision, and
-// [abe.ErrDamaged] if it differs from what the authority exports.
+// CheckPublic returns nil if a public key has this authority's current secrets and has
+// not expired. The error wraps [abe.ErrStale] if it has, or if a secret has been replaced
+// since, and [abe.ErrDamaged] if the authority did not export it.
 func (a *Authority) CheckPublic(key abe.KeySummary) error {
 	s, err := a.loadLatest()
 	switch {
@@ -120,7 +125,7 @@ func (a *Authority) CheckPublic(key abe.KeySummary) error {
 		return fmt.Errorf("this is a %v, not a public key", key.Kind)
 	case key.Authority != s.master.Info().Authority:
 		return fmt.Errorf("the key is from authority %v, not %v", key.Authority, s.master.Info().Authority)
-	case key.Revision != s.revision:
+	case key.Revision < s.rotated, key.Revision > s.revision, key.Revision < s.revision && key.Stamp == "":
 		return fmt.Errorf("%w: it has revision %d, and the authority %d", abe.ErrStale, key.Revision, s.revision)
 	case !s.made(key):
 		return fmt.Errorf("%w: the authority does not export this key; it is forged, or dates from before a restore", abe.ErrDamaged)

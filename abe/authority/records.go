@@ -10,71 +10,98 @@ import (
 	"github.com/tarn/tarn/internal/cbor"
 )
 
-// Version 2 adds heldMore to each holder. It is written only where a holder's keys pool.
-const (
-	recordsVersion1, holderFields1 = 1, 7
-	recordsVersion2, holderFields2 = 2, 8
-)
+// Version 2 added heldMore to each holder. Version 3 added the history, and the
+// revisions that judge what a device has fetched.
+const recordsVersion = 3
+
+var holderFields = [...]int{1: 7, 2: 8, 3: 11}
 
 func (s *state) encodeRecords() []byte {
-	version, fields := uint64(recordsVersion1), holderFields1
-	if s.pools {
-		version, fields = recordsVersion2, holderFields2
-	}
-	b := cbor.AppendBytes(cbor.AppendUint(nil, version), s.published[:])
+	b := cbor.AppendBytes(cbor.AppendUint(nil, recordsVersion), s.published[:])
 	b = cbor.AppendArray(b, len(s.holders))
-	for _, h := range s.holders {
-		b = cbor.AppendText(cbor.AppendArray(b, fields), h.Name)
+	for _, h := range s.sorted() {
+		b = cbor.AppendText(cbor.AppendArray(b, holderFields[recordsVersion]), h.Name)
 		b = cbor.AppendUint(b, uint64(h.Status))
 		b = cbor.AppendBytes(cbor.AppendUint(b, uint64(h.Address.Kind())), []byte(addressText(h.Address)))
 		b = cbor.AppendUint(cbor.AppendUint(b, uint64(h.Since)), uint64(h.Epoch))
-		b = cbor.AppendBytes(b, []byte(h.Peer))
-		if s.pools {
-			b = cbor.AppendBool(b, h.heldMore)
-		}
+		b = cbor.AppendBool(cbor.AppendBytes(b, []byte(h.Peer)), h.heldMore)
+		b = cbor.AppendUint(cbor.AppendUint(cbor.AppendUint(b, h.admitted), h.due), h.Seals)
 	}
-	return b
+	return s.history.append(b)
 }
 
 func (s *state) decodeRecords(data []byte) error {
-	if len(data) == 0 { // a bare master key, from [abe.MarshalKey]
+	s.rotated = s.revision // unless the records say otherwise
+	if len(data) == 0 {    // a bare master key, from [abe.MarshalKey]
 		return nil
 	}
 	r := cbor.NewReader(data)
-	version, fields := r.Uint(), holderFields1
-	if version == recordsVersion2 {
-		fields = holderFields2
-	} else if r.Err() == nil && version != recordsVersion1 {
-		return fmt.Errorf("format version %d, and this program reads up to version %d", version, recordsVersion2)
+	version := r.Uint()
+	if r.Err() == nil && (version == 0 || version > recordsVersion) {
+		return fmt.Errorf("format version %d, and this program reads up to version %d", version, recordsVersion)
 	}
-	upTo := func(limit uint32) uint32 {
-		n := r.Uint()
-		if n > uint64(limit) {
-			r.Fail(fmt.Errorf("%d is out of range", n))
-		}
-		return uint32(n)
-	}
+	s.unregistered = version < 3
 	s.published = abe.Fingerprint(r.FixedBytes(len(s.published)))
+	addresses, last := addressCache{}, ""
 	for n := r.Array(); n > 0 && r.Err() == nil; n-- {
-		r.FixedArray(fields)
-		h := &Holder{Name: r.Text(), Status: Status(upTo(uint32(StatusRevoked)))}
-		var err error
-		h.Address, err = parseAddress(abe.AddressKind(upTo(math.MaxUint8)), string(r.Bytes()))
-		if err != nil {
-			r.Fail(err)
-		}
-		h.Since, h.Epoch = upTo(math.MaxUint32), upTo(math.MaxUint32)
-		h.Peer = string(r.Bytes())
-		h.heldMore = s.pools // version 1 does not say what earlier keys held
-		if version == recordsVersion2 {
-			h.heldMore = r.Bool()
-		}
-		if last := len(s.holders) - 1; last >= 0 && s.holders[last].Name >= h.Name {
+		h := s.readHolder(r, version, addresses)
+		if h.Name <= last {
 			r.Fail(errors.New("names are out of order"))
 		}
-		s.holders = append(s.holders, h)
+		s.holders[h.Name], last = h, h.Name
+		if h.Peer != "" {
+			s.peers[h.Peer] = h
+		}
+	}
+	if version >= 3 {
+		s.history = readHistory(r)
 	}
 	return r.Close()
+}
+
+func (s *state) readHolder(r *cbor.Reader, version uint64, addresses addressCache) *Holder {
+	r.FixedArray(holderFields[version])
+	h := &Holder{Name: r.Text(), Status: Status(readUpTo(r, uint32(StatusRevoked))), Address: addresses.read(r)}
+	h.Since, h.Epoch = readUpTo(r, math.MaxUint32), readUpTo(r, math.MaxUint32)
+	h.Peer = string(r.Bytes())
+	// Earlier versions do not say what earlier keys held, or when they went out of date.
+	h.heldMore, h.due = s.pools, s.revision
+	if version >= 2 {
+		h.heldMore = r.Bool()
+	}
+	if version >= 3 {
+		h.admitted, h.due, h.Seals = r.Uint(), r.Uint(), r.Uint()
+	}
+	return h
+}
+
+func readUpTo(r *cbor.Reader, limit uint32) uint32 {
+	n := r.Uint()
+	if n > uint64(limit) {
+		r.Fail(fmt.Errorf("%d is out of range", n))
+	}
+	return uint32(n)
+}
+
+// An addressCache spares parsing the address that most of a fleet has in common.
+type addressCache map[storedAddress]abe.Address
+
+type storedAddress struct {
+	kind abe.AddressKind
+	text string
+}
+
+func (c addressCache) read(r *cbor.Reader) abe.Address {
+	stored := storedAddress{abe.AddressKind(readUpTo(r, math.MaxUint8)), string(r.Bytes())}
+	if a, ok := c[stored]; ok {
+		return a
+	}
+	a, err := parseAddress(stored.kind, stored.text)
+	if err != nil {
+		r.Fail(err)
+	}
+	c[stored] = a
+	return a
 }
 
 func addressText(a abe.Address) string {

@@ -83,7 +83,8 @@ func TestAReplacementDoesNotPoolWithAnAttributeThatTheRecordLost(t *testing.T) {
 		f := newPoolingFixture(t)
 		both, low := f.seal("Role::Medic && Level::High"), f.seal("Level::Low")
 		old := issueAndForgetMedic(f)
-		f.wantOpens(true, f.replaceAnn("Level::Low"), low) // which gains nothing
+		// This gains nothing, unless the forgotten key had other attributes than the backup shows.
+		f.wantOpens(name == "deleted", f.replaceAnn("Level::Low"), low)
 		promoted := f.replaceAnn("Level::High")
 		if _, err := abe.OpenBytes(both, old, promoted); !errors.Is(err, abe.ErrAccess) {
 			t.Errorf("%s: the two keys together: %v", name, err)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/tarn/tarn/abe"
 	"github.com/tarn/tarn/abe/policy"
@@ -23,6 +24,8 @@ type Summary struct {
 	Fingerprint abe.Fingerprint
 	// MustRefresh names the holders whose keys no longer open all that they should.
 	MustRefresh []string
+	// Behind names the sealers that are not known to have the current secrets.
+	Behind []string
 }
 
 // A Report says what a change leaves to be done.
@@ -31,12 +34,17 @@ type Report struct {
 	// PublicChanged says that there is a new revision of the public key, or that
 	// the latest was missing from the folder, as after a crash, and has been written.
 	PublicChanged bool
+	// Rotated says that secrets were replaced, which makes every earlier public key stale.
+	Rotated bool
 	// NoPublic wraps [abe.ErrTooLarge] if that kept the change from writing
 	// public.key.
 	NoPublic error
 	// Restored says that the change ended [ErrRestored]: it first rotated all
-	// secrets, and passed the epoch and the revision of public.key.
+	// secrets, and passed every epoch and revision that it had seen.
 	Restored bool
+	// Revoked names the holders whom a restored authority has revoked because a newer
+	// key says that they were revoked or replaced after the backup.
+	Revoked []string
 }
 
 // A Snapshot is all that an authority knows, other than its secrets.
@@ -60,25 +68,40 @@ func (a *Authority) Snapshot() (Snapshot, error) {
 	if err != nil && !errors.Is(err, ErrRestored) {
 		return Snapshot{}, err
 	}
+	if _, err := s.readReceipts(a.dir); err != nil {
+		return Snapshot{}, err
+	}
 	snapshot := Snapshot{Summary: s.summary(a.dir), Structure: s.structure(), Blocked: err}
 	if stored := storedFingerprint(filepath.Join(a.dir, PublicFile)); err == nil && stored != (abe.Fingerprint{}) {
 		snapshot.PublicStale = stored != s.published
 	}
-	for _, h := range s.holders {
+	for _, h := range s.sorted() {
+		h.Behind = h.behind(s.rotated)
 		snapshot.Holders = append(snapshot.Holders, *h)
 	}
 	return snapshot, nil
 }
 
 func (s *state) summary(dir string) Summary {
-	summary := Summary{Info: s.master.Info(), Dir: dir, Revision: s.revision, Fingerprint: s.published}
-	if key, ok := s.master.(fmt.Stringer); ok {
-		summary.Detail = key.String()
-	}
+	summary := s.briefSummary(dir)
 	for _, h := range s.holders {
 		if h.mustRefresh() {
 			summary.MustRefresh = append(summary.MustRefresh, h.Name)
 		}
+		if h.behind(s.rotated) {
+			summary.Behind = append(summary.Behind, h.Name)
+		}
+	}
+	slices.Sort(summary.MustRefresh)
+	slices.Sort(summary.Behind)
+	return summary
+}
+
+// briefSummary names no holder.
+func (s *state) briefSummary(dir string) Summary {
+	summary := Summary{Info: s.master.Info(), Dir: dir, Revision: s.revision, Fingerprint: s.published}
+	if key, ok := s.master.(fmt.Stringer); ok {
+		summary.Detail = key.String()
 	}
 	return summary
 }

@@ -5,7 +5,6 @@ import (
 	"io"
 
 	"github.com/tarn/tarn/abe"
-	"github.com/tarn/tarn/abe/policy"
 )
 
 // Reseal opens an object with the master key and seals its content again under the
@@ -17,25 +16,18 @@ func (a *Authority) Reseal(dst io.Writer, src io.Reader, to abe.Address) (_ abe.
 	if err != nil {
 		return to, info, err
 	}
-	master, err := capable[abe.Recoverer](s, "open an object without a user key")
+	key, err := s.recoveryKey(to)
 	if err != nil {
 		return to, info, err
 	}
-	key := &recoveryKey{master: master, hint: to}
 	r, err := abe.Open(src, key)
 	if err != nil {
 		return to, info, err
 	}
-	if to.Kind() == 0 {
-		if to = key.found; to.Kind() == 0 {
-			return to, info, errors.New("the object's hidden policy was not found in full, so it must be given")
-		}
+	if to, err = key.destination(); err != nil {
+		return to, info, err
 	}
-	var policies []policy.Policy
-	if to.Kind() == abe.ByPolicy {
-		policies = append(policies, to.Policy)
-	}
-	public, err := s.public(policies...)
+	public, err := s.publicFor(to)
 	if err != nil {
 		return to, info, err
 	}
@@ -49,10 +41,33 @@ func (a *Authority) Reseal(dst io.Writer, src io.Reader, to abe.Address) (_ abe.
 	return to, w.Header().Info, w.Close()
 }
 
-// A recoveryKey lets a master key stand in for a user key, once.
+func (s *state) publicFor(to abe.Address) (abe.PublicKey, error) {
+	if to.Kind() == abe.ByPolicy {
+		return s.public(to.Policy)
+	}
+	return s.public()
+}
+
+// A recoveryKey lets a master key stand in for a user key.
 type recoveryKey struct {
 	master      abe.Recoverer
 	hint, found abe.Address
+}
+
+func (s *state) recoveryKey(hint abe.Address) (*recoveryKey, error) {
+	master, err := capable[abe.Recoverer](s, "open an object without a user key")
+	return &recoveryKey{master: master, hint: hint}, err
+}
+
+// destination returns the address that was asked for, or else that of what k opened last.
+func (k *recoveryKey) destination() (abe.Address, error) {
+	switch {
+	case k.hint.Kind() != 0:
+		return k.hint, nil
+	case k.found.Kind() == 0:
+		return abe.Address{}, errors.New("the object's hidden policy was not found in full, so it must be given")
+	}
+	return k.found, nil
 }
 
 func (k *recoveryKey) Info() abe.Info { return k.master.Info() }

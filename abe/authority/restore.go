@@ -1,77 +1,131 @@
 package authority
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/tarn/tarn/abe"
+	"github.com/tarn/tarn/internal/file/safefile"
+	"github.com/tarn/tarn/internal/file/wholefile"
 )
 
-// ErrRestored reports a master.key that is older than the public.key beside it,
-// as after restoring a backup. Its secrets may be in revoked hands, and its record
-// lacks the latest revocations. So the authority gives out nothing, and accepts no
-// change but [Authority.Revoke] and [Authority.Rotate]. Either ends that state, so
-// name in one call all who were revoked since the backup.
-var ErrRestored = errors.New("the master key is older than its public key, as after restoring a backup")
+// ErrRestored reports an authority that has met a key from a revision that it does not
+// know, as after restoring a backup: the public.key beside it, or a key that a device has
+// shown. Its secrets may be in revoked hands, and its record lacks the latest revocations.
+// So it gives out nothing and accepts no change until [Authority.Recover].
+//
+// If public.key is the only such key, [Authority.Revoke] and [Authority.Rotate] end that
+// state too.
+var ErrRestored = errors.New("the authority was restored from a backup")
 
-func (a *Authority) errRestored() error { return fmt.Errorf("%s: %w", a.dir, ErrRestored) }
+// signsFolder has a file for each stamp that a device has shown, and that the master key
+// could not account for.
+const signsFolder = "restored"
 
-// repair is update for the changes that a restored authority accepts.
-func (a *Authority) repair(change func(*state) error) (Report, error) {
-	return a.transact(func(s *state) error {
-		newer, err := s.newerPublic(a.dir)
-		if newer != nil {
-			err = s.overtake(*newer)
+// signs are what shows that a master key is not the latest.
+type signs struct {
+	public *abe.KeySummary // public.key, if it is newer
+	shown  []stamp
+	files  []string // all of signsFolder, including what is accounted for by now
+}
+
+func (s *state) findSigns(dir string) (found signs, err error) {
+	if found.public, err = s.newerPublic(dir); err != nil {
+		return signs{}, err
+	}
+	if found.files, err = listFolder(filepath.Join(dir, signsFolder)); err != nil {
+		return signs{}, err
+	}
+	for _, path := range found.files {
+		data, err := wholefile.Read(path, MaxStamp)
+		if errors.Is(err, fs.ErrNotExist) { // a recovery has just removed it
+			continue
+		} else if err != nil {
+			return signs{}, err
 		}
-		if err != nil {
+		st, ok := s.verify(string(data))
+		if !ok {
+			return signs{}, fmt.Errorf("cannot tell whether the master key is the latest: %s is damaged; remove it, and recover", path)
+		}
+		if !s.accountsFor(st) {
+			found.shown = append(found.shown, st)
+		}
+	}
+	return found, nil
+}
+
+func (s *state) checkNotRestored(dir string) error {
+	found, err := s.findSigns(dir)
+	switch {
+	case err != nil:
+		return err
+	case len(found.shown) > 0:
+		return s.errShown(dir, found.shown)
+	case found.public != nil:
+		return fmt.Errorf("%s: %w: the master key is older than its public key", dir, ErrRestored)
+	}
+	return nil
+}
+
+func (s *state) errShown(dir string, shown []stamp) error {
+	newest := slices.MaxFunc(shown, func(a, b stamp) int { return cmp.Compare(a.revision, b.revision) })
+	return fmt.Errorf("%s: %w: a device has shown a key of revision %d, which the master key, at revision %d, does not account for",
+		dir, ErrRestored, newest.revision, s.revision)
+}
+
+// Witness takes the [abe.KeySummary.Stamp] of a key that a device holds. If that proves a
+// revision that the authority has forgotten, the authority stops, in every process that
+// uses the folder, and the error wraps [ErrRestored]. Only the master key can make a stamp,
+// so it does not matter who shows one, and anything else is ignored.
+func (a *Authority) Witness(stamped string) error {
+	s, err := a.read()
+	if err != nil {
+		return err
+	}
+	st, ok := s.verify(stamped)
+	if !ok || s.accountsFor(st) {
+		return nil
+	}
+	// All stamps of one revision tell the same, so a holder cannot fill the disk.
+	path := filepath.Join(a.dir, signsFolder, fmt.Sprintf("%d-%x", st.revision, st.id))
+	if _, err := os.Stat(path); err != nil {
+		if err := makeFolder(filepath.Dir(path)); err != nil {
 			return err
 		}
-		return change(s)
-	})
+		if err := safefile.Write(path, []byte(stamped), safefile.Secret); err != nil {
+			return err
+		}
+	}
+	return s.errShown(a.dir, []stamp{st})
 }
 
 // loadLatest is load for a caller that must not act on a restored backup. With
 // [ErrRestored] it also returns the backup's state.
-func (a *Authority) loadLatest() (*state, error) {
-	s, err := a.load()
-	if err != nil {
-		return nil, err
-	}
-	newer, err := s.newerPublic(a.dir)
-	switch {
-	case err != nil:
-		return nil, err
-	case newer == nil:
-		return s, nil
-	}
-	// Without the lock, a change may have come between the two reads. It replaced
-	// master.key first.
-	if s, err = a.load(); err == nil && s.revision < newer.Revision {
-		return s, a.errRestored()
-	}
-	return s, err
-}
+func (a *Authority) loadLatest() (*state, error) { return a.unlessRestored(a.load) }
 
-// overtake moves a restored state past all that it forgot. Keys were given out
-// that it has no record of, so it replaces every secret; and a scheme with
-// validity periods must not enter an epoch that some revoked key was valid in.
-func (s *state) overtake(public abe.KeySummary) error {
-	s.restored, s.revision = true, public.Revision
-	s.publicChanged()
-	for _, h := range s.holders {
-		h.heldMore = true
-	}
-	if _, ok := s.master.(abe.Rotator); !ok {
-		return nil
-	}
+func (a *Authority) unlessRestored(load func() (*state, error)) (*state, error) {
 	for {
-		if err := s.rotate("rotate its secrets"); err != nil || s.master.Info().Epoch > public.Epoch {
-			return err
+		s, err := load()
+		if err != nil {
+			return nil, err
+		}
+		err = s.checkNotRestored(a.dir)
+		// Without the lock, a change may have come between the two reads. It replaced
+		// master.key first.
+		if err == nil || a.isStored(s) {
+			return s, err
 		}
 	}
+}
+
+// isStored reports whether master.key is still the file that s was loaded from.
+func (a *Authority) isStored(s *state) bool {
+	return storedFingerprint(filepath.Join(a.dir, MasterFile)) == s.stored
 }
 
 // newerPublic describes public.key, or what stands in for it, if this authority
@@ -106,7 +160,7 @@ func (s *state) witness(path string) (abe.KeySummary, error) {
 	public, err := abe.InspectKey(data)
 	switch {
 	case err != nil:
-		return abe.KeySummary{}, fmt.Errorf("%s: %w; put a good copy there, or remove it and, after a restore, rotate", path, err)
+		return abe.KeySummary{}, fmt.Errorf("%s: %w; put a good copy there, or remove it and, after a restore, recover", path, err)
 	case public.Authority != s.master.Info().Authority:
 		return abe.KeySummary{}, nil
 	}

@@ -6,44 +6,46 @@ import "github.com/tarn/tarn/abe"
 // have or could have fetched. They keep what was sealed before, and what is sealed
 // under an old public key. Revoking a holder again changes nothing.
 func (a *Authority) Revoke(names ...string) (Report, error) {
-	return a.repair(func(s *state) (err error) {
-		holders := make([]*Holder, len(names))
-		for i, name := range names {
-			if holders[i], err = s.holder(name); err != nil {
-				return err
-			}
-		}
-		if err := s.withdraw("revoke a key", holders...); err != nil {
-			return err
-		}
-		for _, h := range holders {
-			h.Status = StatusRevoked
-		}
-		return nil
-	})
+	return a.repair(func(s *state) error { return s.revokeNamed(names) })
 }
 
-// withdraw ends what the holders have been granted so far.
-func (s *state) withdraw(purpose string, holders ...*Holder) error {
-	var scope []abe.Address
-	_, rotates := s.master.(abe.Rotator)
-	for _, h := range holders {
-		// The record may be a backup's from before this holder's device fetched a
-		// key. Nothing shows that, since a fetch changes no public key.
-		mayHaveKey := h.Status == StatusEnrolled && h.Address.Kind() != 0
-		switch {
-		case h.hasKey() || mayHaveKey && rotates:
-			scope = append(scope, h.reach())
-		case mayHaveKey:
-			// No secret can change. But only a newer public.key shows a restored
-			// backup for what it is, and that backup would give this holder a key.
-			s.publicChanged()
+func (s *state) revokeNamed(names []string) error {
+	for _, name := range names {
+		h, err := s.holder(name)
+		if err != nil {
+			return err
+		}
+		if err := s.revoke(h); err != nil {
+			return err
 		}
 	}
-	if len(scope) == 0 {
+	return nil
+}
+
+func (s *state) revoke(h *Holder) error {
+	err := s.withdraw("revoke a key", h)
+	h.Status = StatusRevoked
+	return err
+}
+
+// withdraw ends what h has been granted so far.
+func (s *state) withdraw(purpose string, h *Holder) error {
+	if h.Status == StatusRevoked {
 		return nil
 	}
-	return s.rotate(purpose, scope...)
+	s.noteWithdrawal(h)
+	_, rotates := s.master.(abe.Rotator)
+	// The holder's device may have fetched a key of which the receipt is lost, or yet to come.
+	mayHaveKey := h.Status == StatusEnrolled && h.Address.Kind() != 0
+	switch {
+	case h.hasKey() || mayHaveKey && rotates:
+		return s.rotate(purpose, h.reach())
+	case mayHaveKey:
+		// No secret can change. But only a newer public.key shows a restored
+		// backup for what it is, and that backup would give this holder a key.
+		s.publicChanged()
+	}
+	return nil
 }
 
 // reach returns an address that covers every secret still in use that a key of

@@ -1,13 +1,15 @@
 package authority
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/tarn/tarn/abe"
 	"github.com/tarn/tarn/abe/policy"
@@ -17,14 +19,44 @@ import (
 // state is the content of master.key.
 type state struct {
 	master    abe.MasterKey
+	stampKey  []byte // nil if the scheme has no stamps
 	revision  uint64
 	published abe.Fingerprint // of the public.key made from this state; zero if none was
-	holders   []*Holder       // sorted by name
-	pools     bool            // as in [abe.Description]
+	history
+	holders map[string]*Holder // by name
+	peers   map[string]*Holder // those who are enrolled, by peer
+	pools   bool               // as in [abe.Description]
 
-	stored   []byte // the file that was loaded
-	changed  bool   // the public key differs from the one last published
-	restored bool   // it came from a backup, and has just been moved past public.key
+	stored       abe.Fingerprint // of the file that was loaded
+	unregistered bool            // an [abe.Registrar] may not know all that enrolled holders will fetch
+	changed      bool            // the public key differs from the one last published
+	restored     bool            // it came from a backup, and has just been moved past what it forgot
+	rotation     *rotation       // what the change under way has yet to rotate
+
+	// These are worked out when first needed, for a state that no longer changes.
+	wholePublic func() ([]byte, error)
+	tagged      func() map[holderTag]*Holder
+}
+
+func newState(master abe.MasterKey) (*state, error) {
+	stampKey, err := stampKeyOf(master)
+	if err != nil {
+		return nil, err
+	}
+	s := &state{master: master, stampKey: stampKey, holders: map[string]*Holder{}, peers: map[string]*Holder{}}
+	s.wholePublic = sync.OnceValues(func() ([]byte, error) { return s.export(Export{}) })
+	s.tagged = sync.OnceValue(s.holdersByTag)
+	return s, nil
+}
+
+// sorted returns the holders in order of name.
+func (s *state) sorted() []*Holder {
+	return slices.SortedFunc(maps.Values(s.holders), func(a, b *Holder) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// fingerprintOf returns the fingerprint that ends a key file.
+func fingerprintOf(file []byte) abe.Fingerprint {
+	return abe.Fingerprint(file[len(file)-len(abe.Fingerprint{}):])
 }
 
 func load(dir string, schemes ...abe.Scheme) (*state, error) {
@@ -41,7 +73,11 @@ func load(dir string, schemes ...abe.Scheme) (*state, error) {
 	if !ok {
 		return nil, fmt.Errorf("%s: this is a %v, not a master key", path, f.Kind())
 	}
-	s := &state{master: master, revision: f.Revision, stored: data}
+	s, err := newState(master)
+	if err != nil {
+		return nil, err
+	}
+	s.revision, s.stored = f.Revision, fingerprintOf(data)
 	s.pools = s.schemeAmong(schemes).Describe().Pools
 	if err := s.decodeRecords(f.Records); err != nil {
 		return nil, fmt.Errorf("%s: record of holders: %w", path, err)
@@ -59,6 +95,7 @@ func (s *state) publicChanged() {
 	if !s.changed {
 		s.changed = true
 		s.revision++
+		s.beginRevision()
 	}
 }
 
@@ -66,6 +103,12 @@ func (s *state) publicChanged() {
 // that and put in place after; if a crash comes between, the next store finds
 // the two at odds and makes it again.
 func (s *state) store(dir string) (Report, error) {
+	if err := s.finishRotation(); err != nil {
+		return Report{}, err
+	}
+	if err := s.registerEnrolled(); err != nil {
+		return Report{}, err
+	}
 	path, unused := filepath.Join(dir, PublicFile), filepath.Join(dir, revisionFile)
 	publish := func() error { return nil }
 	var tooLarge error
@@ -89,7 +132,7 @@ func (s *state) store(dir string) (Report, error) {
 		}
 		s.published = abe.Fingerprint{}
 		if tooLarge == nil {
-			s.published = abe.Fingerprint(public[len(public)-len(s.published):])
+			s.published = fingerprintOf(public)
 		}
 		publish = func() error {
 			if err := pending.Replace(); err != nil {
@@ -102,7 +145,7 @@ func (s *state) store(dir string) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	if !bytes.Equal(data, s.stored) { // most keys that devices fetch change nothing
+	if fingerprintOf(data) != s.stored {
 		if err := safefile.Write(filepath.Join(dir, MasterFile), data, safefile.Secret); err != nil {
 			return Report{}, err
 		}
@@ -110,7 +153,9 @@ func (s *state) store(dir string) (Report, error) {
 	if err := publish(); err != nil {
 		return Report{}, fmt.Errorf("the change is made, but the public key is stale: %w", err)
 	}
-	return Report{Summary: s.summary(dir), PublicChanged: stale, NoPublic: tooLarge, Restored: s.restored}, nil
+	return Report{
+		Summary: s.summary(dir), PublicChanged: stale, Rotated: s.changed && s.rotated == s.revision && s.revision > 1, NoPublic: tooLarge, Restored: s.restored,
+	}, nil
 }
 
 func removeIfThere(path string) error {

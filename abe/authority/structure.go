@@ -129,11 +129,12 @@ func (a *Authority) edit(change func(*state) (*policy.Structure, error)) (Report
 		if err != nil {
 			return err
 		}
+		s.publicChanged()
 		next, err := change(s)
 		if err != nil {
 			return err
 		}
-		s.publicChanged()
+		s.unregistered = true // a holder of a whole dimension gains its new values
 		return editor.SetStructure(next)
 	})
 }
@@ -174,7 +175,11 @@ func (s *state) replaceAttribute(old policy.Attribute, inSets []policy.Attribute
 // outdate marks the keys of the matching holders as needing a refresh.
 func (s *state) outdate(match func(*Holder) bool) {
 	for _, h := range s.holders {
-		if h.Status == StatusCurrent && match(h) {
+		if h.Status == StatusRevoked || !match(h) {
+			continue
+		}
+		h.due = s.revision // whatever its status: its device may be fetching a key just now
+		if h.Status == StatusCurrent {
 			h.Status = StatusOutdated
 		}
 	}

@@ -17,15 +17,16 @@ import (
 
 // A MasterKey is an authority's secret. Its size depends on the attributes, the
 // holders and the rotations, and not on the number of rights. It implements
-// [abe.MasterKey], [abe.Slicer], [abe.Rotator], [abe.Editor] and [abe.Recoverer].
-// It is not safe for concurrent use.
+// [abe.MasterKey], [abe.Slicer], [abe.Restorable], [abe.Registrar], [abe.Editor] and
+// [abe.Recoverer]. Only calls that change nothing may run concurrently.
 type MasterKey struct {
 	params
 	master  *core.Master
 	macKey  *[wire.MACKeySize]byte
 	history *epochs.History
 	holders []*holder
-	nextID  rights.ID // above every attribute that has ever existed
+	named   map[string]*holder // those of holders that have a name
+	nextID  rights.ID          // above every attribute that has ever existed
 	limit   int
 }
 
@@ -120,13 +121,7 @@ func (m *MasterKey) noSecret(right rights.Right) error {
 // dimension. A key for a policy follows the reference instead: each clause grants
 // what it names, and all of every dimension that it leaves out.
 func (m *MasterKey) Issue(g abe.Grant) (abe.UserKey, error) {
-	if err := g.Require(abe.ByAttributes|abe.ByPolicy, m.epoch); err != nil {
-		return nil, err
-	}
-	if g.Holder == "" {
-		return nil, errors.New("a Covercrypt key needs the name of its holder, to be traced by")
-	}
-	scope, err := m.scope(g.Address)
+	scope, err := m.granted(g)
 	if err != nil {
 		return nil, err
 	}
@@ -139,20 +134,51 @@ func (m *MasterKey) Issue(g abe.Grant) (abe.UserKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := m.holder(g.Holder)
-	if h == nil {
-		h = &holder{name: g.Holder, id: m.master.NewIdentifier()}
-		m.holders = append(m.holders, h)
-	}
-	h.held = h.held.With(scope...)
-	return newUserKey(m.tracers, h.id, secrets, m.epoch), nil
+	return newUserKey(m.tracers, m.register(g.Holder, scope).id, secrets, m.epoch), nil
 }
 
-func (m *MasterKey) holder(name string) *holder {
-	if i := slices.IndexFunc(m.holders, func(h *holder) bool { return h.name == name }); i >= 0 && name != "" {
-		return m.holders[i]
+// Register gives the holder its tracing identifier, and notes the rights of the grant.
+func (m *MasterKey) Register(g abe.Grant) error {
+	scope, err := m.granted(g)
+	if err == nil {
+		m.register(g.Holder, scope)
 	}
-	return nil
+	return err
+}
+
+// granted checks a grant, and returns its rights.
+func (m *MasterKey) granted(g abe.Grant) (rights.Scope, error) {
+	if err := g.Require(abe.ByAttributes|abe.ByPolicy, m.epoch); err != nil {
+		return nil, err
+	}
+	if g.Holder == "" {
+		return nil, errors.New("a Covercrypt key needs the name of its holder, to be traced by")
+	}
+	return m.scope(g.Address)
+}
+
+// register writes nothing if the holder is known to have the scope, so that keys can
+// be issued again concurrently.
+func (m *MasterKey) register(name string, scope rights.Scope) *holder {
+	h := m.named[name]
+	if h == nil {
+		h = &holder{name: name, id: m.master.NewIdentifier()}
+		m.addHolder(h)
+	}
+	if !h.held.Includes(scope) {
+		h.held = h.held.With(scope...)
+	}
+	return h
+}
+
+func (m *MasterKey) addHolder(h *holder) {
+	m.holders = append(m.holders, h)
+	if m.named == nil {
+		m.named = map[string]*holder{}
+	}
+	if h.name != "" {
+		m.named[h.name] = h
+	}
 }
 
 // secrets returns the revisions of each right, from the epoch since onwards.

@@ -146,10 +146,10 @@ func (r *keyReader) masterKey() *MasterKey {
 		return epochs.Pruning{At: r.epoch(), Scope: readList(r, r.set)}
 	})
 	m.history.Imported = byRight(readList(r, r.secretRight))
-	m.holders = readList(r, func() *holder {
+	for n := r.Array(); n > 0 && r.Err() == nil; n-- {
 		r.FixedArray(3)
-		return &holder{name: string(r.Bytes()), id: r.identifier(m.tracers), held: readList(r, r.set)}
-	})
+		m.addHolder(&holder{name: string(r.Bytes()), id: r.identifier(m.tracers), held: readList(r, r.set)})
+	}
 	return m
 }
 

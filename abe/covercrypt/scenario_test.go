@@ -108,7 +108,8 @@ func (r *run) issue(p string) error {
 	key, err := r.m.Issue(abe.Grant{Holder: "new", Address: byPolicy(p), Since: r.m.epoch})
 	if err == nil {
 		r.keys = append(r.keys, must.Get(Cosmian15.Certify(r.m, key.(*UserKey))))
-		r.m.holder("new").name = ""
+		r.m.named["new"].name = ""
+		delete(r.m.named, "new")
 	}
 	return err
 }

@@ -35,6 +35,9 @@ func (k *masterKey) MarshalBinary() ([]byte, error) {
 	return cbor.AppendBytes(b, secret), err
 }
 
+// RootSecret is a part of [abe.Restorable].
+func (k *masterKey) RootSecret() ([]byte, error) { return k.secret.MarshalBinary() }
+
 func (k *masterKey) Public() (abe.PublicKey, error) {
 	public, err := newPublicKey(k.params, k.Structure(), k.Epochs.Current)
 	if err != nil {

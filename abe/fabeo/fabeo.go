@@ -168,6 +168,9 @@ func (k *masterKey) MarshalBinary() ([]byte, error) {
 	return k.AppendMaster(cbor.AppendBytes(nil, bls.ScalarBytes(k.alpha))), nil
 }
 
+// RootSecret is a part of [abe.Restorable].
+func (k *masterKey) RootSecret() ([]byte, error) { return bls.ScalarBytes(k.alpha), nil }
+
 func (k *masterKey) Public() (abe.PublicKey, error) {
 	return &publicKey{k.authority, k.y, k.Space}, nil
 }

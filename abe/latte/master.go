@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/tarn/tarn/abe"
 	"github.com/tarn/tarn/internal/crypto/lattecore"
@@ -27,7 +28,7 @@ type masterKey struct {
 	basis    ntru.Basis
 	trapdoor ntru.Trapdoor
 
-	lastSite *masterKey // spares a root a delegation for each device of one site
+	lastSite atomic.Pointer[masterKey] // spares a root a delegation for each device of one site
 }
 
 func generateRoot(set *lattecore.Set, seed [seedSize]byte) (*masterKey, error) {
@@ -108,8 +109,8 @@ func (k *masterKey) Delegate(identity string) (abe.MasterKey, error) {
 
 // site returns the master key of one of the root's sites.
 func (k *masterKey) site(to path) (*masterKey, error) {
-	if k.lastSite != nil && slices.Equal(k.lastSite.path, to) {
-		return k.lastSite, nil
+	if last := k.lastSite.Load(); last != nil && slices.Equal(last.path, to) {
+		return last, nil
 	}
 	set, stream := k.public.set, derive("delegate", k.seed, to)
 	var seed [seedSize]byte
@@ -119,6 +120,6 @@ func (k *masterKey) site(to path) (*masterKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	k.lastSite = site
+	k.lastSite.Store(site)
 	return site, nil
 }

@@ -153,6 +153,9 @@ func (k *masterKey) MarshalBinary() ([]byte, error) {
 	return k.AppendMaster(cbor.AppendBytes(cbor.AppendBytes(nil, bls.ScalarBytes(k.alpha)), bls.ScalarBytes(k.y))), nil
 }
 
+// RootSecret is a part of [abe.Restorable].
+func (k *masterKey) RootSecret() ([]byte, error) { return bls.ScalarBytes(k.alpha), nil }
+
 func (k *masterKey) Public() (abe.PublicKey, error) { return publicKey{{k.parameters, k.Space}}, nil }
 
 func (k *masterKey) Issue(g abe.Grant) (abe.UserKey, error) {

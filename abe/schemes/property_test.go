@@ -241,6 +241,10 @@ func (w *world) issue() {
 	}
 	if req.FromNow {
 		w.rotated(h.selection)
+		if n := len(w.history); old != nil && !old.revoked { // one change rotates once
+			first, second := w.history[n-2], w.history[n-1]
+			w.history = append(w.history[:n-2], rotation{all: first.all || second.all, scope: first.scope, also: second.scope})
+		}
 		h.since = len(w.history)
 	}
 	w.holders = append(slices.DeleteFunc(w.holders, func(h *holder) bool { return h == old }), h)

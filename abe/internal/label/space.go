@@ -66,6 +66,9 @@ func missingFrom(s, other *policy.Structure) (missing []policy.Value) {
 // scope.
 func (s *Space) Rotate(...abe.Address) error { return s.Epochs.Rotate() }
 
+// Skip is a part of [abe.Restorable].
+func (s *Space) Skip(n uint32) error { return s.Epochs.Skip(n) }
+
 // Prune implements [abe.Rotator]. It only stops issuing for earlier epochs: one
 // secret serves them all.
 func (s *Space) Prune(epoch uint32) error { return s.Epochs.Prune(epoch) }

@@ -28,11 +28,14 @@ type Range struct {
 }
 
 // Rotate starts a new epoch.
-func (r *Range) Rotate() error {
-	if r.Current == math.MaxUint32 {
+func (r *Range) Rotate() error { return r.Skip(1) }
+
+// Skip moves n epochs on.
+func (r *Range) Skip(n uint32) error {
+	if r.Current > math.MaxUint32-n {
 		return errors.New("the authority has run out of epochs")
 	}
-	r.Current++
+	r.Current += n
 	return nil
 }
 

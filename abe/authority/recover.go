@@ -1,0 +1,154 @@
+package authority
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tarn/tarn/abe"
+)
+
+// ErrIncomplete reports that more holders were revoked or replaced after the backup than
+// a stamp has room for, so that a recovery needs [Recovery.Complete].
+var ErrIncomplete = fmt.Errorf("the keys that were shown name only the last %d holders who were revoked or replaced after the backup", stampedWithdrawals)
+
+// unseenMargin is how many epochs and revisions a recovery leaves unused. The first device
+// to come after a restore need not hold the newest key that was forgotten.
+const unseenMargin = 256
+
+// A Recovery is what the operator knows of the time that a backup has forgotten.
+type Recovery struct {
+	// Revoke names holders who were revoked or replaced then. It is needed for those of
+	// whom no key that the authority has been shown knows.
+	Revoke []string
+	// Complete says that Revoke leaves nobody out.
+	Complete bool
+}
+
+// Recover makes a restored authority safe, whether or not it has noticed the restore. It
+// revokes the holders whom any key that it was shown says were revoked or replaced, moves
+// well past the epoch and revision of all those keys, and replaces every secret. Where keys
+// pool, all begin again at the new epoch. If a key that it is shown later tells it more,
+// the authority stops again with [ErrRestored].
+func (a *Authority) Recover(r Recovery) (Report, error) {
+	return a.afterRestore(func(s *state, found signs) ([]string, error) {
+		revoked, err := s.overtake(found, unseenMargin, r.Complete)
+		if err != nil {
+			return nil, err
+		}
+		if s.pools { // the keys of any holder may have had other attributes in a forgotten epoch
+			for _, h := range s.holders {
+				h.Since, h.heldMore = s.recoveredEpoch, false
+			}
+		}
+		return revoked, s.revokeNamed(r.Revoke)
+	})
+}
+
+// repair is update for the changes that an authority accepts when only public.key is newer.
+// That is the newest key of all, so there is no need of a margin.
+func (a *Authority) repair(change func(*state) error) (Report, error) {
+	return a.afterRestore(func(s *state, found signs) (revoked []string, err error) {
+		switch {
+		case len(found.shown) > 0:
+			return nil, s.errShown(a.dir, found.shown)
+		case found.public != nil:
+			revoked, err = s.overtake(found, 0, false)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return revoked, change(s)
+	})
+}
+
+// afterRestore is transact for a change that deals with the signs of a restore.
+func (a *Authority) afterRestore(change func(*state, signs) (revoked []string, _ error)) (Report, error) {
+	var found signs
+	var revoked []string
+	report, err := a.transact(func(s *state) (err error) {
+		if found, err = s.findSigns(a.dir); err == nil {
+			revoked, err = change(s, found)
+		}
+		return err
+	})
+	if err != nil {
+		return Report{}, err
+	}
+	discard(found.files)
+	report.Revoked = revoked
+	return report, nil
+}
+
+// overtake moves a restored state past all that it forgot, and returns whom it has revoked.
+// Keys were given out that it has no record of, so it replaces every secret; and a scheme
+// with validity periods must not enter an epoch that some revoked key was valid in.
+func (s *state) overtake(found signs, margin uint32, complete bool) ([]string, error) {
+	stamps, epoch := found.shown, s.epoch()
+	if public := found.public; public != nil {
+		s.revision, epoch = public.Revision, max(epoch, public.Epoch)
+		if st, ok := s.verify(public.Stamp); ok {
+			stamps = append(stamps, st)
+		}
+	}
+	for _, st := range stamps {
+		s.revision, epoch = max(s.revision, st.revision), max(epoch, st.epoch)
+	}
+	s.restored, s.revision = true, s.revision+uint64(margin)
+	s.publicChanged()
+	s.recovered = s.revision
+	if complete {
+		s.vouched = s.revision
+	}
+	for _, h := range s.holders {
+		h.heldMore = true
+	}
+	if err := s.leaveEpoch(epoch, margin); err != nil {
+		return nil, err
+	}
+	s.recoveredEpoch = s.epoch()
+	return s.heed(stamps)
+}
+
+// leaveEpoch replaces every secret, in an epoch that is more than margin past the given one.
+func (s *state) leaveEpoch(epoch, margin uint32) error {
+	switch master := s.master.(type) {
+	case abe.Restorable:
+		if err := errors.Join(master.Skip(epoch-s.epoch()), master.Skip(margin)); err != nil {
+			return err
+		}
+	case abe.Rotator:
+		for s.epoch() < epoch {
+			if err := master.Rotate(); err != nil {
+				return err
+			}
+		}
+	default:
+		return nil
+	}
+	return s.rotate("rotate its secrets")
+}
+
+// heed revokes the holders whose withdrawals the stamps tell of. It keeps those withdrawals,
+// so that its own stamps pass them on should it be restored again.
+func (s *state) heed(stamps []stamp) (revoked []string, _ error) {
+	// An earlier stamp may have the withdrawals that a later one has no room for.
+	slices.SortFunc(stamps, func(a, b stamp) int { return cmp.Compare(a.revision, b.revision) })
+	for _, st := range stamps {
+		if !s.isComplete(st) {
+			return nil, ErrIncomplete
+		}
+		for _, h := range s.unheeded(st) {
+			h.Status, revoked = StatusRevoked, append(revoked, h.Name)
+			h.Since = max(h.Since, s.firstUnforgottenEpoch()) // for when it is admitted again
+		}
+		for _, w := range st.withdrawals {
+			if !slices.Contains(s.withdrawals, w) {
+				s.withdrawals = append(s.withdrawals, w)
+			}
+		}
+	}
+	slices.Sort(revoked)
+	return slices.Compact(revoked), nil
+}
