@@ -36,6 +36,8 @@ type Report struct {
 	PublicChanged bool
 	// Rotated says that secrets were replaced, which makes every earlier public key stale.
 	Rotated bool
+	// Edited says that there is a new revision in which no secret was replaced.
+	Edited bool
 	// NoPublic wraps [abe.ErrTooLarge] if that kept the change from writing
 	// public.key.
 	NoPublic error

@@ -46,6 +46,9 @@ func (a *Authority) ResealReadings(dst io.Writer, src io.Reader, to abe.Address)
 			return Resealed{}, err
 		}
 	}
+	if r.done.Readings == 0 {
+		return Resealed{}, errors.New("there is no whole reading to seal again")
+	}
 	return r.done, nil
 }
 

@@ -153,9 +153,11 @@ func (s *state) store(dir string) (Report, error) {
 	if err := publish(); err != nil {
 		return Report{}, fmt.Errorf("the change is made, but the public key is stale: %w", err)
 	}
-	return Report{
-		Summary: s.summary(dir), PublicChanged: stale, Rotated: s.changed && s.rotated == s.revision && s.revision > 1, NoPublic: tooLarge, Restored: s.restored,
-	}, nil
+	report := Report{Summary: s.summary(dir), PublicChanged: stale, NoPublic: tooLarge, Restored: s.restored}
+	if s.changed && s.revision > 1 {
+		report.Rotated, report.Edited = s.rotated == s.revision, s.rotated < s.revision
+	}
+	return report, nil
 }
 
 func removeIfThere(path string) error {

@@ -133,6 +133,7 @@ type side struct {
 type rotation struct {
 	all   bool
 	scope []*value
+	also  []*value // a second scope, if there is one
 }
 
 // history lists the rotations; the one at index i began epoch i+1.
@@ -150,7 +151,10 @@ func (h history) opens(key, object side, from, to, sealed int) bool {
 	held := slices.Concat(key.held, object.held)
 	return slices.ContainsFunc(slices.Concat(key.formula.clauses, object.formula.clauses), func(clause []literal) bool {
 		replaced := slices.ContainsFunc(between, func(r rotation) bool {
-			return r.all || !slices.ContainsFunc(clause, func(l literal) bool { return !slices.Contains(r.scope, l.value) })
+			within := func(scope []*value) bool {
+				return !slices.ContainsFunc(clause, func(l literal) bool { return !slices.Contains(scope, l.value) })
+			}
+			return r.all || within(r.scope) || within(r.also)
 		})
 		return !replaced && !slices.ContainsFunc(clause, func(l literal) bool { return !l.satisfiedBy(held) })
 	})

@@ -33,6 +33,7 @@ func newABECommand() *cobra.Command {
 		newABERevokeCommand(),
 		newABERefreshCommand(),
 		newABERotateCommand(),
+		newABERecoverCommand(),
 		newABEPruneCommand(),
 		newABEResealCommand(),
 		newABETraceCommand(),
@@ -60,7 +61,9 @@ func explainABE(err error) error {
 	case errors.Is(err, authority.ErrRevoked):
 		return refused(withHint(err, `to admit the holder again, use "tarn abe issue --replace"`))
 	case errors.Is(err, authority.ErrRestored):
-		return withHint(err, `repeat the revocations made since the backup in one "tarn abe revoke", or if there were none run "tarn abe rotate"`)
+		return withHint(err, `make it safe with "tarn abe recover --dir DIR"`)
+	case errors.Is(err, authority.ErrIncomplete):
+		return withHint(err, `name them all, as in "tarn abe recover --dir DIR --revoke NAME --revoke NAME --complete"`)
 	case errors.Is(err, authority.ErrNameTaken):
 		return withHint(err, "choose another --name, or add --replace to revoke that key and record this one")
 	}

@@ -76,8 +76,7 @@ func changeAuthority(cmd *cobra.Command, change func(a *authority.Authority, arg
 func printReport(r authority.Report) {
 	public := filepath.Join(r.Dir, authority.PublicFile)
 	if r.Restored {
-		remarkf("warning: %s was newer than the master key, as after restoring a backup, and has been replaced", public)
-		remarkf("warning: repeat any revocation made since the backup, before anyone refreshes")
+		printRecovery(r)
 	}
 	switch {
 	case r.NoPublic != nil:
@@ -86,13 +85,38 @@ func printReport(r authority.Report) {
 	case r.PublicChanged:
 		remarkf("wrote %s: epoch %d, revision %d, fingerprint %v", public, r.Epoch, r.Revision, r.Fingerprint)
 	}
-	if r.PublicChanged && r.Revision > 1 {
+	switch {
+	case r.Rotated && len(r.Behind) > 0:
+		remarkf("sealers that seal as before until they have fetched the new public key: %s", someOf(r.Behind))
+		remarkf(`"tarn abe holders --behind" follows them; any other sealer needs a copy of the key`)
+	case r.Rotated:
 		remarkf("sealers need the new public key: until they have it, they seal as before")
+	case r.Edited:
+		remarkf("no secret has changed, so sealers need the new public key only to use the change")
+	case r.PublicChanged && r.Revision > 1: // which an interrupted change had left unwritten
+		remarkf("sealers may need the new public key: until they have it, they seal as before")
 	}
 	switch {
 	case len(r.MustRefresh) > 0:
-		remarkf("must refresh: %s", strings.Join(r.MustRefresh, ", "))
+		remarkf("must refresh: %s", someOf(r.MustRefresh))
 	case r.PublicChanged && r.Revision > 1:
 		remarkf("no holder needs to refresh")
 	}
+}
+
+func printRecovery(r authority.Report) {
+	remarkf("recovered from the restore of a backup")
+	if len(r.Revoked) > 0 {
+		remarkf(`revoked again, as they were revoked or replaced after the backup: %s`, strings.Join(r.Revoked, ", "))
+	}
+	remarkf("warning: repeat any revocation since the backup that is not named here, and enrol again the holders added since")
+}
+
+// someOf lists a few names, and counts the rest.
+func someOf(names []string) string {
+	const shown = 8
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown-1], ", "), len(names)-shown+1)
 }

@@ -2,14 +2,12 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tarn/tarn/abe/authority"
-	"github.com/tarn/tarn/cmd/tarn/internal/initiator"
 	"github.com/tarn/tarn/edhoc/cred/keyfile"
 )
 
@@ -64,29 +62,4 @@ keys only. With neither that nor --attributes, it names a recorded holder.`,
 		}
 		return report, nil
 	})
-}
-
-func newABEFetchCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "fetch URL --key FILE --trust PATH --out FILE",
-		Short: "Fetch this device's key, or a public key, from an authority",
-		Long: `Fetch from a "tarn responder --authority", whose credential --trust names. The URL
-ends in /abe/key for the key that this device is enrolled for, or in /abe/public
-for the public key. Run it again to refresh the same file.`,
-		Example: `  tarn abe fetch coap://127.0.0.1/abe/key --key medic.key --trust authority.cred --out medic.abekey
-  tarn abe fetch coap://127.0.0.1/abe/public --policy Role::Medic --key sensor.key --trust authority.cred --out sensor.pub`,
-	}
-	readPolicies, out := policiesFlag(cmd), keyOutputFlags(cmd)
-	initiate(cmd, func(ctx context.Context, c *initiator.Conn) error {
-		policies, err := readPolicies()
-		if err != nil {
-			return err
-		}
-		key, err := c.FetchKey(ctx, policies)
-		if err != nil {
-			return err
-		}
-		return storeKey(out, key)
-	})
-	return cmd
 }

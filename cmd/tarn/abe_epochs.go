@@ -1,12 +1,14 @@
 package main
 
 import (
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tarn/tarn/abe"
 	"github.com/tarn/tarn/abe/authority"
+	"github.com/tarn/tarn/cmd/tarn/internal/sealing"
 	"github.com/tarn/tarn/internal/file/safefile"
 )
 
@@ -64,12 +66,14 @@ undone: first use "tarn abe reseal" on the objects that are still wanted.`,
 func newABEResealCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reseal --dir DIR",
-		Short: "Seal an old object again under the current secrets",
+		Short: "Seal an old object or a file of readings again under the current secrets",
 		Long: `Seal an old object again under the current secrets, so that revoked keys do not
 open the new copy. It keeps the object's policy unless given another. Old copies
-stay as open as they were, and a signature does not carry over.`,
-		Example: `  tarn abe reseal --dir authority --in photo.sealed --out photo.sealed`,
-		Args:    operands(),
+stay as open as they were, and a signature does not carry over. In a file of
+readings, each series becomes a new one.`,
+		Example: `  tarn abe reseal --dir authority --in photo.sealed --out photo.sealed
+  tarn abe reseal --dir authority --in pulse.sealed --out pulse.sealed`,
+		Args: operands(),
 	}
 	var stream streamFlags
 	stream.add(cmd, "the old object", "the new object")
@@ -88,15 +92,36 @@ stay as open as they were, and a signature does not carry over.`,
 				return err
 			}
 		}
-		var info abe.Info
+		var done []string
 		err = stream.run("resealing", safefile.Public, func(dst io.Writer, src io.Reader, name string) (err error) {
-			to, info, err = a.Reseal(dst, src, to)
+			done, err = reseal(a, dst, src, to)
 			return inFile(name, err)
 		})
-		if err == nil {
-			remarkf("resealed to %v: %v", to, info)
+		if err != nil {
+			return err
 		}
-		return err
+		for _, remark := range done {
+			remarkf("%s", remark)
+		}
+		return nil
 	}
 	return cmd
+}
+
+// reseal takes an object or a file of readings, and returns what to tell the operator.
+func reseal(a *authority.Authority, dst io.Writer, src io.Reader, to abe.Address) (remarks []string, _ error) {
+	start, all, err := sealing.PeekStart(src)
+	if err != nil {
+		return nil, err
+	}
+	if !abe.BeginsRecords(start) {
+		to, info, err := a.Reseal(dst, all, to)
+		return []string{fmt.Sprintf("resealed to %v: %v", to, info)}, err
+	}
+	done, err := a.ResealReadings(dst, all, to)
+	remarks = append(remarks, fmt.Sprintf("resealed %d readings in %d series: %v", done.Readings, done.Series, done.Info))
+	if done.Torn+done.Missing > 0 {
+		remarks = append(remarks, fmt.Sprintf("warning: %d records were half written and %d readings missing, which the new file does not show", done.Torn, done.Missing))
+	}
+	return remarks, err
 }

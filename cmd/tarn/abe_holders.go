@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,7 +13,7 @@ import (
 	"github.com/tarn/tarn/abe/authority"
 	"github.com/tarn/tarn/abe/covercrypt"
 	"github.com/tarn/tarn/cmd/tarn/internal/inout"
-	"github.com/tarn/tarn/cmd/tarn/internal/sealing"
+	"github.com/tarn/tarn/gateway/keyfetch"
 	"github.com/tarn/tarn/internal/file/safefile"
 	"github.com/tarn/tarn/internal/text/escape"
 )
@@ -87,7 +86,8 @@ func newABERevokeCommand() *cobra.Command {
 		Use:   "revoke --dir DIR --name NAME",
 		Short: "Shut a holder out of what is sealed from now on",
 		Long: `Shut a holder out of what is sealed from now on. This writes a new public key,
-which sealers need, and the other holders must refresh their keys.
+which sealers need, and the other holders must refresh their keys. Devices that
+fetched their keys do both by themselves.
 
 The holder can still open what was sealed before, and whatever is sealed under an
 old public key.`,
@@ -99,7 +99,7 @@ old public key.`,
 	return changeAuthority(cmd, func(a *authority.Authority, _ []string) (authority.Report, error) {
 		report, err := a.Revoke(*names...)
 		if err == nil {
-			remarkf("revoked %s; what was sealed before stays open to the old key", strings.Join(*names, ", "))
+			remarkf("revoked %s; what was sealed before stays open to the old key", someOf(*names))
 		}
 		return report, err
 	})
@@ -134,7 +134,7 @@ objects as well as new ones, and may be written over the same holder's old key.`
 		}
 		write := func(out keyOutput, name string, produce func() ([]byte, error)) error {
 			fresh := abe.KeySummary{Kind: abe.KindUserKey, Info: now.Info, Notes: abe.Notes{Holder: name, Revision: now.Revision}}
-			err := out.write(safefile.Secret, func(old abe.KeySummary) bool { return sealing.Replaces(fresh, old) }, produce)
+			err := out.write(safefile.Secret, func(old abe.KeySummary) bool { return keyfetch.Replaces(fresh, old) }, produce)
 			if err == nil {
 				remarkf("refreshed the key of %s: %v", name, now.Info)
 			}

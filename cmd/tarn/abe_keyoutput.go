@@ -11,6 +11,7 @@ import (
 
 	"github.com/tarn/tarn/abe"
 	"github.com/tarn/tarn/cmd/tarn/internal/inout"
+	"github.com/tarn/tarn/gateway/keyfetch"
 	"github.com/tarn/tarn/internal/file/safefile"
 )
 
@@ -32,6 +33,7 @@ func keyOutputFlags(cmd *cobra.Command) *keyOutput {
 // that is there is replaced only with --force or if superseded says so, and a
 // master key never is.
 func (o *keyOutput) write(perm fs.FileMode, superseded func(old abe.KeySummary) bool, produce func() ([]byte, error)) error {
+	overKey := false
 	if inout.IsStandard(o.path) {
 		if term.IsTerminal(int(os.Stdout.Fd())) {
 			return inout.ErrNotText
@@ -44,15 +46,37 @@ func (o *keyOutput) write(perm fs.FileMode, superseded func(old abe.KeySummary) 
 		if !o.force && (err != nil || superseded == nil || !superseded(old)) {
 			return withHint(fmt.Errorf("%s already exists", o.path), "choose another --out, or add --force to replace it")
 		}
+		overKey = err == nil
 	}
 	return inout.Output{Path: o.path, Perm: perm, OverKeys: true}.Replace(func(w io.Writer) error {
 		data, err := produce()
 		if err != nil {
 			return explainABE(err)
 		}
+		if overKey {
+			if err := keepEarlier(o.path, data); err != nil {
+				return err
+			}
+		}
 		_, err = w.Write(data)
 		return err
 	})
+}
+
+// keepEarlier saves a user key from before a restore, which next is about to replace.
+func keepEarlier(path string, next []byte) error {
+	if kind, _ := abe.KindOf(next); kind != abe.KindUserKey {
+		return nil
+	}
+	summary, err := abe.InspectKey(next)
+	if err != nil {
+		return err
+	}
+	kept, err := keyfetch.KeepEarlier(path, summary)
+	if err == nil && kept != "" {
+		remarkf("the authority was restored, so the old key is kept as %s, and is tried with the new", kept)
+	}
+	return err
 }
 
 // writeSecret is write for a key that is not to replace any file unasked.

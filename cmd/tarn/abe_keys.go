@@ -14,6 +14,7 @@ import (
 	"github.com/tarn/tarn/abe/covercrypt"
 	"github.com/tarn/tarn/abe/schemes"
 	"github.com/tarn/tarn/cmd/tarn/internal/inout"
+	"github.com/tarn/tarn/gateway/keyfetch"
 	"github.com/tarn/tarn/internal/text/decode"
 )
 
@@ -50,12 +51,30 @@ func loadUserKeys(paths ...string) ([]abe.UserKey, error) {
 	return loadABEKeys(paths, abe.ParseUserKey, `a reader's key comes from "tarn abe issue", or from "tarn abe cosmian import"`)
 }
 
-// rememberFlag adds --remember-rights, and returns a loadUserKeys that obeys it.
+// loadReaderKeys is loadUserKeys with the keys that were kept from before a restore.
+func loadReaderKeys(paths ...string) ([]abe.UserKey, error) {
+	all := slices.Clone(paths)
+	for _, path := range paths {
+		earlier, err := keyfetch.Earlier(path)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, earlier...)
+	}
+	return loadUserKeys(all...)
+}
+
+// rememberFlag adds --remember-rights, and returns what loads a reader's keys and obeys it.
+// It checks fetched keys with their authority first.
 func rememberFlag(cmd *cobra.Command) func(paths ...string) ([]abe.UserKey, error) {
 	remember := cmd.Flags().Bool("remember-rights", false,
 		"open many Covercrypt objects faster; timing then shows which open by the same right")
 	return func(paths ...string) ([]abe.UserKey, error) {
-		keys, err := loadUserKeys(paths...)
+		keys, err := loadReaderKeys(paths...)
+		if keeper := newKeeper(paths); err == nil && keeper.Fetched() {
+			defer keeper.Close()
+			keys, err = keeper.UserKeys(cmd.Context(), false)
+		}
 		for i, key := range keys {
 			if r, ok := key.(*covercrypt.UserKey); ok && *remember {
 				keys[i] = r.Remembering()

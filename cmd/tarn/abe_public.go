@@ -10,7 +10,7 @@ import (
 	"github.com/tarn/tarn/abe/authority"
 	"github.com/tarn/tarn/abe/policy"
 	"github.com/tarn/tarn/cmd/tarn/internal/progress"
-	"github.com/tarn/tarn/cmd/tarn/internal/sealing"
+	"github.com/tarn/tarn/gateway/keyfetch"
 	"github.com/tarn/tarn/internal/file/safefile"
 	"github.com/tarn/tarn/internal/text/units"
 )
@@ -45,7 +45,7 @@ func storeKey(out *keyOutput, data []byte) error {
 		if old.Revision < key.Revision {
 			wasStale = fmt.Sprintf("; it replaces a stale one of revision %d", old.Revision)
 		}
-		return sealing.Replaces(key, old)
+		return keyfetch.Replaces(key, old)
 	}
 	if err := out.write(perm, superseded, func() ([]byte, error) { return data, nil }); err != nil {
 		return err

@@ -18,7 +18,6 @@ func newABESealCommand() *cobra.Command {
 		address           addressFlags
 		stream            streamFlags
 		lines             bool
-		series            abe.Series
 	)
 	cmd := &cobra.Command{
 		Use:   "seal --public FILE --policy POLICY",
@@ -53,13 +52,13 @@ are sealed.`,
 	requireFlags(cmd, "public")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		series.Lifetime = time.Duration(lifetime)
 		switch {
 		case lines && flags.Changed("sign"):
 			return usagef("--sign cannot go with --lines: readings of a series are not signed")
-		case flags.Changed("series-lifetime") && (!lines || series.Lifetime <= 0):
+		case flags.Changed("series-lifetime") && (!lines || lifetime <= 0):
 			return usagef("--series-lifetime needs --lines, and a time above zero")
 		}
+		series := new(abe.Series)
 		series.Keys = func() ([]abe.PublicKey, error) { return loadPinnedPublicKeys(publicPaths, pins) }
 		keys, err := series.Keys()
 		if err != nil {
@@ -70,6 +69,12 @@ are sealed.`,
 		if err != nil {
 			return err
 		}
+		if len(pins) == 0 { // a pinned key is never replaced
+			if series, keys, err = keepCurrent(cmd.Context(), series.To, publicPaths, keys); err != nil {
+				return err
+			}
+		}
+		series.Lifetime = time.Duration(lifetime)
 		sealer := sealing.Sealer{To: series.To, Keys: keys}
 		sealer.Name, err = readName()
 		if err != nil {
@@ -86,7 +91,7 @@ are sealed.`,
 		if lines {
 			stream.readings = true
 			return stream.run("sealing", safefile.Public, func(dst io.Writer, src io.Reader, _ string) error {
-				return sealing.Lines(dst, src, &series, func(first abe.SealedReading) {
+				return sealing.Lines(dst, src, series, func(first abe.SealedReading) {
 					remarkf("series %v, sealed to %v: %v", first.Series, series.To, first.Info)
 				})
 			})

@@ -21,8 +21,9 @@ func newABEStatusCommand() *cobra.Command {
 		Use:   "status [--dir DIR] [--public FILE]",
 		Short: "Show an authority or a public key, and whether the key is stale",
 		Long: `Show an authority, or a public key with its fingerprint. The exit status is 1 if
-the public key has expired or, given both, is not, byte for byte, the authority's
-latest. Given only the authority, it is 1 if the public.key in its folder is stale.`,
+the public key has expired or, given both, was not made by the authority or has a
+secret that was since replaced. Given only the authority, it is 1 if the public.key
+in its folder is stale, or if it has noticed a restore.`,
 		Example: `  tarn abe status --dir authority
   tarn abe status --public sensor.pub --dir authority`,
 		Args: operands(),
@@ -57,7 +58,7 @@ latest. Given only the authority, it is 1 if the public.key in its folder is sta
 			return explainABE(inFile(*path, err))
 		}
 		if a != nil {
-			remarkf("%s is the authority's latest", *path)
+			remarkf("%s has the authority's latest secrets", *path)
 		}
 		return nil
 	}
@@ -108,6 +109,9 @@ func printAuthority(w io.Writer, a *authority.Authority) error {
 	rows := append(infoRows(now.Info, now.Revision),
 		[]string{authority.PublicFile, public},
 		[]string{"holders", fmt.Sprintf("%d, of whom %d must refresh", len(now.Holders), len(now.MustRefresh))})
+	if len(now.Behind) > 0 {
+		rows = append(rows, []string{"sealers behind", fmt.Sprint(len(now.Behind))})
+	}
 	if now.Detail != "" {
 		rows = append(rows, []string{"master key", now.Detail})
 	}
@@ -140,16 +144,33 @@ type holderListing struct {
 	Since       uint32 `json:"since_epoch"`
 	Epoch       uint32 `json:"epoch"`
 	Fingerprint string `json:"fingerprint,omitempty"` // of the enrolled credential
+	Behind      bool   `json:"behind,omitempty"`      // it may seal with a stale public key
+}
+
+// standing is a holder's status, or for one who only seals, that of its public key.
+func standing(h authority.Holder) string {
+	onlySeals := h.Status == authority.StatusEnrolled && h.Address.Kind() == 0
+	switch {
+	case h.Behind && onlySeals:
+		return "behind"
+	case h.Behind:
+		return h.Status.String() + ", behind"
+	case onlySeals && h.Seals > 0:
+		return authority.StatusCurrent.String()
+	}
+	return h.Status.String()
 }
 
 func newABEHoldersCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "holders --dir DIR",
-		Short:   "List the holders, and who must refresh",
-		Example: `  tarn abe holders --dir authority`,
-		Args:    operands(),
+		Use:   "holders --dir DIR",
+		Short: "List the holders, who must refresh, and which sealers are behind",
+		Example: `  tarn abe holders --dir authority
+  tarn abe holders --dir authority --behind`,
+		Args: operands(),
 	}
 	open, asJSON := authorityFlag(cmd), cmd.Flags().Bool("json", false, "print an array of objects")
+	behind := cmd.Flags().Bool("behind", false, "list only the sealers that are not known to have the current public key")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		a, err := open()
 		if err != nil {
@@ -162,12 +183,15 @@ func newABEHoldersCommand() *cobra.Command {
 		listing := []holderListing{}
 		rows := [][]string{{"NAME", "STATUS", "EPOCHS", "CREDENTIAL", "FOR"}}
 		for _, h := range now.Holders {
-			listing = append(listing, holderListing{h.Name, h.Status.String(), h.Address.String(), h.Since, h.Epoch, h.Peer})
+			if *behind && !h.Behind {
+				continue
+			}
+			listing = append(listing, holderListing{h.Name, h.Status.String(), h.Address.String(), h.Since, h.Epoch, h.Peer, h.Behind})
 			epochs := "-"
 			if h.Status != authority.StatusEnrolled && h.Since <= h.Epoch {
 				epochs = fmt.Sprintf("%d to %d", h.Since, h.Epoch)
 			}
-			rows = append(rows, []string{h.Name, h.Status.String(), epochs, fmt.Sprintf("%.16s", cmp.Or(h.Peer, "-")), cmp.Or(h.Address.String(), "nothing")})
+			rows = append(rows, []string{h.Name, standing(h), epochs, fmt.Sprintf("%.16s", cmp.Or(h.Peer, "-")), cmp.Or(h.Address.String(), "nothing")})
 		}
 		if *asJSON {
 			return printJSON(cmd, listing)

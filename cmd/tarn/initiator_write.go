@@ -48,7 +48,7 @@ func payloadFlags(cmd *cobra.Command) func() (*payload, error) {
 		}
 		p = &payload{protection: "not sealed by this command"}
 		if sealed {
-			err = p.sealTo(*address, *public, sign)
+			err = p.sealTo(cmd.Context(), *address, *public, sign)
 		} else {
 			err = cmp.Or(checkUnsealed(*in), p.signOnly(sign))
 		}
@@ -67,9 +67,8 @@ func payloadFlags(cmd *cobra.Command) func() (*payload, error) {
 	}
 }
 
-func (p *payload) sealTo(address string, keyFiles []string, sign func() (sig.PrivateKey, error)) error {
-	load := func() ([]abe.PublicKey, error) { return loadPublicKeys(keyFiles...) }
-	keys, err := load()
+func (p *payload) sealTo(ctx context.Context, address string, keyFiles []string, sign func() (sig.PrivateKey, error)) error {
+	keys, err := loadPublicKeys(keyFiles...)
 	if err != nil {
 		return err
 	}
@@ -77,9 +76,11 @@ func (p *payload) sealTo(address string, keyFiles []string, sign func() (sig.Pri
 	if err != nil {
 		return err
 	}
+	if p.Series, keys, err = keepCurrent(ctx, to, keyFiles, keys); err != nil {
+		return err
+	}
 	signer, err := sign()
 	p.Sealer = &sealing.Sealer{To: to, Keys: keys, Signer: signer}
-	p.Series = &abe.Series{To: to, Keys: load}
 	p.protection = fmt.Sprintf("sealed with %v (%s)", keys[0].Info().Scheme, keys[0].Info().Protection())
 	return err
 }

@@ -39,15 +39,16 @@ type Conn struct {
 	// SequenceFile is that of a fixed context, and otherwise empty.
 	SequenceFile string
 
-	get     *coap.Request // of the target, with its path and query decoded
-	remarkf func(format string, args ...any)
-	closers []func() error // to run last first
+	get      *coap.Request // of the target, with its path and query decoded
+	settings Settings
+	remarkf  func(format string, args ...any)
+	closers  []func() error // to run last first
 }
 
 // Open reads the files that s names, and sends nothing yet. A setting or a URL that
 // cannot be right is an *endpoint.SettingError.
 func Open(ctx context.Context, url string, s Settings) (*Conn, error) {
-	c := &Conn{remarkf: s.Remarkf, Client: &coap.Client{
+	c := &Conn{settings: s, remarkf: s.Remarkf, Client: &coap.Client{
 		Proxy: s.Proxy, Transmission: s.Transmission(), SessionLifetime: s.SessionLifetime, Resumptions: s.Resumptions,
 		DialSerial: uart.Dial,
 		Combine:    s.CombineMode(), Reverse: s.Reverse,

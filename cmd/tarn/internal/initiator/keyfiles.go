@@ -1,11 +1,18 @@
 package initiator
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/tarn/tarn/abe"
+	"github.com/tarn/tarn/coap"
+	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/gateway/keyfetch"
 )
 
 // WatchKeys returns a [Reception.RefreshedKeys] that loads the files again whenever
@@ -40,4 +47,29 @@ func statAll(paths []string) (all []fs.FileInfo) {
 
 func unchanged(a, b fs.FileInfo) bool {
 	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
+}
+
+// ShowKey lets an authority see the revision of a key, which may be another authority's.
+func (c *Conn) ShowKey(ctx context.Context, key abe.KeySummary) error {
+	_, err := gateway.CheckKey(ctx, c.Client, key)
+	if errors.Is(err, errors.ErrUnsupported) || answered(err, coap.PreconditionFailed) {
+		return nil
+	}
+	return err
+}
+
+// RememberSource records beside the key at path that it came from c's authority. The times are
+// those of a [keyfetch.Source].
+func (c *Conn) RememberSource(ctx context.Context, path string, interval, timeout time.Duration) error {
+	session, err := c.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	if session.Peer.Credential == nil {
+		return fmt.Errorf("%w: it came under a fixed context, which only one process can use", errors.ErrUnsupported)
+	}
+	return keyfetch.Source{
+		Servers: c.Servers, Proxy: c.Proxy, Settings: c.settings.Settings, Authority: keyfetch.Pin(session.Peer.Credential),
+		Interval: interval, Timeout: timeout,
+	}.Remember(path)
 }

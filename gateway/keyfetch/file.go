@@ -1,0 +1,230 @@
+package keyfetch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tarn/tarn/abe"
+	"github.com/tarn/tarn/abe/authority"
+	"github.com/tarn/tarn/coap"
+	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/internal/file/safefile"
+)
+
+const (
+	// staleTimeouts is how many of a source's timeouts a starting program waits for the new
+	// key, once the authority has said that the old one is stale.
+	staleTimeouts = 5
+	// backgroundTimeout bounds a download that holds nobody up.
+	backgroundTimeout = 15 * time.Minute
+	// refusedIntervals is how many intervals pass before a key that would not do is fetched again.
+	refusedIntervals = 10
+)
+
+// A key is the bytes of a key file, and what they show.
+type key struct {
+	abe.KeySummary
+	data []byte
+}
+
+// A file is a key that has a source.
+type file struct {
+	path   string
+	source *Source
+	keeper *Keeper
+
+	current atomic.Pointer[key] // newer than the file, if that could not be written
+
+	mu        sync.Mutex // held for a check; guards the rest
+	stored    fs.FileInfo
+	client    *coap.Client
+	checked   time.Time
+	inVain    time.Time // when a reader that seemed behind last got no new key
+	refusal   error     // why the authority's key would not do, until notBefore
+	notBefore time.Time
+	trouble   string // the failure that was last reported
+}
+
+func (f *file) interval() time.Duration { return cmp.Or(f.source.Interval, DefaultInterval) }
+
+func (f *file) timeout() time.Duration { return cmp.Or(f.source.Timeout, DefaultTimeout) }
+
+// reload takes up a file that another program has replaced, unless that has gone back.
+func (f *file) reload() error {
+	info, err := os.Stat(f.path)
+	if err != nil || f.stored != nil && os.SameFile(info, f.stored) && info.ModTime().Equal(f.stored.ModTime()) {
+		return err
+	}
+	data, err := authority.ReadKeyFile(f.path)
+	if err != nil {
+		return err
+	}
+	summary, err := abe.InspectKey(data)
+	if err != nil {
+		return err
+	}
+	f.stored = info
+	if old := f.current.Load(); old == nil || old.Authority != summary.Authority || old.Revision <= summary.Revision {
+		f.current.Store(&key{summary, data})
+	}
+	return nil
+}
+
+// check brings the key up to date, and reports a failure once for as long as it lasts. It
+// waits for an answer until ask, and for a new key until download.
+func (f *file) check(ctx context.Context, ask, download time.Duration) {
+	err := f.update(ctx, ask, download)
+	f.checked = time.Now()
+	if ctx.Err() != nil {
+		return
+	}
+	switch {
+	case err == nil && f.trouble != "":
+		f.keeper.logf("%s is current again", f.path)
+		f.trouble = ""
+	case err != nil && err.Error() != f.trouble:
+		f.keeper.logf("warning: going on with %s, of revision %d, which may be stale: %v", f.path, f.current.Load().Revision, err)
+		f.trouble = err.Error()
+	}
+}
+
+// checkBriefly is check for a caller who waits.
+func (f *file) checkBriefly(ctx context.Context) {
+	f.check(ctx, f.timeout(), staleTimeouts*f.timeout())
+}
+
+func (f *file) update(ctx context.Context, ask, download time.Duration) error {
+	unread := f.reload() // the key in hand still serves, and can still be replaced
+	current, err := f.isCurrent(ctx, ask)
+	if err != nil || current {
+		return cmp.Or(err, unread)
+	}
+	if time.Now().Before(f.notBefore) {
+		return f.refusal
+	}
+	next, err := f.fetch(ctx, download)
+	if err != nil || next.Revision == f.current.Load().Revision {
+		return err
+	}
+	if err := f.accept(next); err != nil {
+		f.refusal, f.notBefore = err, time.Now().Add(refusedIntervals*f.interval())
+		return err
+	}
+	f.adopt(next)
+	if next.Kind == abe.KindPublicKey {
+		_, _ = f.isCurrent(ctx, ask) // to tell the authority, as the next check would too
+	}
+	return nil
+}
+
+// errNoAnswer stands for all the ways in which an authority is out of reach, so that one
+// outage is reported once.
+var errNoAnswer = errors.New("its authority is out of reach")
+
+// within runs one exchange with the authority.
+func (f *file) within(ctx context.Context, limit time.Duration, exchange func(context.Context) error) error {
+	if f.client == nil {
+		client, err := f.source.client()
+		if err != nil {
+			return err
+		}
+		f.client = client
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err := exchange(ctx)
+	if _, answered := errors.AsType[*coap.StatusError](err); err == nil || answered {
+		return err
+	}
+	f.disconnect() // the next try reads the device's key and trust again
+	if ctx.Err() != nil || errors.Is(err, coap.ErrUnreachable) {
+		return fmt.Errorf("%w at %s", errNoAnswer, f.source.Servers[0])
+	}
+	return err
+}
+
+func (f *file) disconnect() {
+	if f.client != nil {
+		_ = f.client.Close() // it stores nothing
+		f.client = nil
+	}
+}
+
+// isCurrent reports false if the authority is too old to say. Its key then shows.
+func (f *file) isCurrent(ctx context.Context, limit time.Duration) (current bool, _ error) {
+	err := f.within(ctx, limit, func(ctx context.Context) (err error) {
+		current, err = gateway.CheckKey(ctx, f.client, f.current.Load().KeySummary)
+		if errors.Is(err, errors.ErrUnsupported) {
+			return nil
+		}
+		return err
+	})
+	return current, err
+}
+
+func (f *file) fetch(ctx context.Context, limit time.Duration) (*key, error) {
+	old, next := f.current.Load(), new(key)
+	err := f.within(ctx, limit, func(ctx context.Context) (err error) {
+		if old.Kind == abe.KindUserKey {
+			next.data, err = gateway.FetchUserKey(ctx, f.client)
+			return err
+		}
+		export, err := authority.ExportOf(old.Notes)
+		if err == nil {
+			next.data, err = gateway.FetchPublicKey(ctx, f.client, export.Policies...)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	next.KeySummary, err = abe.InspectKey(next.data)
+	return next, err
+}
+
+// accept returns why next must not take the current key's place, if it must not.
+func (f *file) accept(next *key) error {
+	switch old := f.current.Load(); {
+	case next.Authority == old.Authority && next.Revision < old.Revision:
+		return fmt.Errorf("the authority offers the older revision %d, so it may have been restored from a backup", next.Revision)
+	case !Replaces(next.KeySummary, old.KeySummary):
+		return errors.New("what the authority offers is another holder's key, or another authority's")
+	case old.PostQuantum && !next.PostQuantum:
+		return errors.New("what the authority offers is not post-quantum")
+	}
+	if err := f.keeper.checkUsable(f, next); err != nil {
+		return fmt.Errorf("the authority's new key will not do: %w", err)
+	}
+	return nil
+}
+
+// adopt uses next from now on, even if it cannot be stored.
+func (f *file) adopt(next *key) {
+	old := f.current.Swap(next)
+	if err := f.store(next); err != nil {
+		if old.Kind == abe.KindUserKey && authority.RecoveredBetween(old.KeySummary, next.KeySummary) {
+			f.keeper.retain(old)
+		}
+		f.keeper.logf("warning: revision %d of %s is in use, but could not be stored: %v", next.Revision, f.path, err)
+		return
+	}
+	f.keeper.logf("%s is brought up to date: epoch %d, revision %d", f.path, next.Epoch, next.Revision)
+}
+
+func (f *file) store(next *key) error {
+	info, err := os.Stat(f.path)
+	if err != nil {
+		return err
+	}
+	if _, err := KeepEarlier(f.path, next.KeySummary); err != nil {
+		return err
+	}
+	return safefile.Write(f.path, next.data, info.Mode().Perm())
+}
