@@ -13,7 +13,8 @@ import (
 // the store for those alone, so other names cost it nothing.
 func (h *Objects) list(c *call) *coap.Response {
 	l := &listing{failed: func(err error) { h.logFailure(c, err) }}
-	l.next, l.stop = iter.Pull2(func(yield func(Object, error) bool) {
+	linkOf := c.linker()
+	l.next, l.stop = iter.Pull2(func(yield func([]byte, error) bool) {
 		for _, prefix := range c.rules.readable(c.Peer, c.name) {
 			for o, err := range h.Store.List(c.Context(), prefix) {
 				if hasDotSegment(o.Name) {
@@ -21,18 +22,18 @@ func (h *Objects) list(c *call) *coap.Response {
 				}
 				if errors.Is(err, ErrDamaged) && o.Name != "" {
 					h.logFailure(c, fmt.Errorf("%q is left out: %w", o.Name, err)) // it cannot even be deleted
-				} else if !yield(o, err) {
+				} else if link := linkOf(o); (link != nil || err != nil) && !yield(link, err) {
 					return
 				}
 			}
 		}
 	})
 	// Fetch the first item now, while a failure can still become a 5.03.
-	if o, err, ok := l.next(); err != nil {
+	if link, err, ok := l.next(); err != nil {
 		l.stop()
 		return h.failure(c, err)
 	} else if ok {
-		l.pending = appendLink(nil, o)
+		l.pending = link
 	}
 	resp := content(formatLinks, nil)
 	resp.Body = l
@@ -41,7 +42,7 @@ func (h *Objects) list(c *call) *coap.Response {
 
 // A listing writes links only as fast as the peer asks for blocks.
 type listing struct {
-	next    func() (Object, error, bool)
+	next    func() (link []byte, err error, ok bool)
 	stop    func()
 	failed  func(error)
 	pending []byte
@@ -49,7 +50,7 @@ type listing struct {
 
 func (l *listing) Read(p []byte) (int, error) {
 	if len(l.pending) == 0 {
-		o, err, ok := l.next()
+		link, err, ok := l.next()
 		switch {
 		case !ok:
 			return 0, io.EOF
@@ -57,7 +58,7 @@ func (l *listing) Read(p []byte) (int, error) {
 			l.failed(err)
 			return 0, ErrUnavailable
 		}
-		l.pending = appendLink([]byte{','}, o)
+		l.pending = append([]byte{','}, link...)
 	}
 	n := copy(p, l.pending)
 	l.pending = l.pending[n:]

@@ -73,7 +73,7 @@ var routes = map[coap.Code]struct {
 	need  Permission
 	query []string
 }{
-	coap.GET:    {(*Objects).get, Read, []string{resource.QueryID, queryAfter, queryCheck, QueryWait}},
+	coap.GET:    {(*Objects).get, Read, []string{resource.QueryID, resource.QueryBy, queryAfter, queryCheck, QueryWait}},
 	coap.PUT:    {(*Objects).put, Write, nil},
 	coap.POST:   {(*Objects).post, Write, []string{resource.QueryID, resource.QueryReading, queryBatch}},
 	coap.DELETE: {(*Objects).delete, Delete, nil},

@@ -32,6 +32,7 @@ func newInitiatorCommand() *cobra.Command {
 		newPostCommand(),
 		newDeleteCommand(),
 		newObserveCommand(),
+		newDownlinkCommand(),
 	)
 	return cmd
 }

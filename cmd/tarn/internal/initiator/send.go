@@ -79,6 +79,22 @@ func (p Payload) body() (io.Reader, int64, error) {
 	return sealed, header.ObjectSize(p.Size), nil
 }
 
+// readAll returns what to send, if an entry can hold it.
+func (p Payload) readAll() ([]byte, error) {
+	body, _, err := p.body()
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(body, gateway.MaxEntrySize+1))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", p.Name, err)
+	}
+	if len(data) > gateway.MaxEntrySize {
+		return nil, fmt.Errorf("%s is %w", p.Name, ErrEntrySize)
+	}
+	return data, nil
+}
+
 // Send makes one request to the target, which can start again if the content is a
 // file. A response that is no success is an error.
 func (c *Conn) Send(ctx context.Context, method coap.Code, p Payload) (_ *coap.Response, err error) {
@@ -103,16 +119,9 @@ func (c *Conn) Send(ctx context.Context, method coap.Code, p Payload) (_ *coap.R
 // payload is to be sealed and the ID is taken, which is how a repeat of it looks.
 func (c *Conn) PostEntry(ctx context.Context, id string, p Payload) (posted bool, _ error) {
 	collection := c.Collection()
-	body, _, err := p.named(c.entryName()).body()
+	data, err := p.named(c.entryName()).readAll()
 	if err != nil {
 		return false, err
-	}
-	data, err := io.ReadAll(io.LimitReader(body, gateway.MaxEntrySize+1))
-	if err != nil {
-		return false, fmt.Errorf("cannot read %s: %w", p.Name, err)
-	}
-	if len(data) > gateway.MaxEntrySize {
-		return false, fmt.Errorf("%s is %w", p.Name, ErrEntrySize)
 	}
 	switch err = collection.Post(ctx, id, data); {
 	case errors.Is(err, coap.ErrUnreachable) || answered(err, coap.ServiceUnavailable):
