@@ -1,7 +1,6 @@
 package coap
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,32 +81,7 @@ func (u *upstream) handshake(ctx context.Context) (*exchange.Client, error) {
 func (h *handshake) end(s *session.Session, err error) error {
 	session.Discard(h.state)
 	h.report.Handshake(h.state, s, err, h.peer, h.began)
-	return markRefused(err)
-}
-
-// finishWith sends the last message and the first request: together if they fit a
-// message (RFC 9668), and otherwise in turn. It returns the response to the request.
-func (h *handshake) finishWith(ctx context.Context, req *exchange.Request) (message.Message, error) {
-	h.report.EDHOC(true, h.messages, h.peer, h.last)
-	if len(h.last)+req.Size() <= h.room() {
-		resp, err := req.SendCombined(ctx, h.last)
-		refusal, unprotected := errors.AsType[*exchange.UnprotectedError](err)
-		switch {
-		case req.Answered():
-			return resp, cmp.Or(h.end(h.session.Session, nil), err)
-		case !unprotected:
-			return resp, h.abandon(h.failedAt(err))
-		case refusal.Response.Code != codes.BadOption:
-			return resp, h.abandon(h.rejection(ctx, refusal.Response))
-		}
-		// The server does not know the option. The same ciphertext follows, so the
-		// request runs once even if the 4.02 was forged.
-	}
-	if _, err := h.post(ctx, h.last); err != nil {
-		return message.Message{}, h.abandon(err)
-	}
-	_ = h.end(h.session.Session, nil)
-	return req.Send(ctx, nil)
+	return explainHandshake(h.state, err)
 }
 
 // room returns the longest payload that goes in one message.
@@ -213,6 +187,7 @@ func (e *newOffer) Unwrap() error { return e.error }
 
 // run exchanges messages until the handshake is done. in is the first to take.
 func (h *handshake) run(ctx context.Context, in []byte) error {
+	h.report.Began(h.state)
 	for {
 		if h.messages > 0 || h.cfg.Reverse {
 			h.messages++
@@ -226,9 +201,7 @@ func (h *handshake) run(ctx context.Context, in []byte) error {
 			return nil
 		}
 		h.messages++
-		// Only message_3 shows whether the server has the ticket. A POST that went with
-		// it could not be sent again after a refusal, which may be forged.
-		if h.state.Done() && !h.cfg.Reverse && !h.resuming && h.cfg.Combine.allows(h.messages) && len(out) < h.room() {
+		if h.state.Done() && h.mayCombine() && len(out) < h.room() {
 			h.last = out
 			return nil
 		}
@@ -239,7 +212,25 @@ func (h *handshake) run(ctx context.Context, in []byte) error {
 		if in, err = h.post(ctx, out); err != nil || h.state.Done() {
 			return err
 		}
+		if len(in) == 0 {
+			return h.missingMessage()
+		}
 	}
+}
+
+// mayCombine reports whether our last message may wait for the first request.
+func (h *handshake) mayCombine() bool {
+	// Only message_3 shows whether the server has the ticket. A POST that went with
+	// it could not be sent again after a refusal, which may be forged.
+	return !h.cfg.Reverse && !h.resuming && !h.upstream.apart && h.cfg.Combine.allows(h.messages)
+}
+
+// missingMessage returns the error for an empty success where a message is due.
+func (h *handshake) missingMessage() error {
+	if profile, _ := h.state.Profile(); h.messages == profile.Method.Messages() {
+		return ErrNoMessage4
+	}
+	return fmt.Errorf("edhoc: message_%d: %w: the answer is empty", h.messages+1, edhoc.ErrMalformed)
 }
 
 // connect opens the route's socket, so that the trace can say where messages go.
@@ -292,10 +283,8 @@ func (h *handshake) post(ctx context.Context, msg []byte) ([]byte, error) {
 	if err != nil {
 		return nil, h.failedAt(err)
 	}
-	if Code(resp.Code).Success() {
-		if _, isError := edhoc.ParseErrorMessage(resp.Payload); !isError {
-			return resp.Payload, nil
-		}
+	if Code(resp.Code).Success() && !isEDHOCError(resp) {
+		return resp.Payload, nil
 	}
 	return nil, h.rejection(ctx, resp)
 }

@@ -60,7 +60,7 @@ func (h *handshake) deliver(ctx context.Context, msg []byte) (message.Message, e
 // The draft names 4.02, a Reset, and a reverse proxy's 5.02. A stack that overlooks
 // critical options answers as it would for the path "/".
 func refusesAbbreviation(resp message.Message, err error) bool {
-	if _, fromEDHOC := edhoc.ParseErrorMessage(resp.Payload); fromEDHOC {
+	if isEDHOCError(resp) {
 		return false
 	}
 	refusals := []codes.Code{codes.BadOption, codes.BadGateway, codes.Unauthorized, codes.NotFound, codes.MethodNotAllowed}

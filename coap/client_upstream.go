@@ -25,6 +25,7 @@ type upstream struct {
 	// These are for whoever holds the route's slot.
 	unfinished *handshake       // its last message waits for the first request
 	nextOffer  *edhoc.Handshake // what a rejected handshake suggests
+	apart      bool             // the server has refused a combined request
 }
 
 // errSessionLost is for a request whose session's handshake failed while it waited.

@@ -162,8 +162,8 @@ func TestCombinedRequestNeedsTheServersConsent(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulateWith(t, tc.pair, nettest.Faults{}, func(w *world) {
 				w.serve(&Server{})
-				_, err := w.dial(&Client{Combine: tc.client}).Get(w.Context(), "/x")
-				wantError(w.T, err, nil, "does not allow a combined request")
+				_, err := w.dial(&Client{Combine: tc.client}).Post(w.Context(), "/x", nil)
+				wantError(w.T, err, ErrCombineRefused, "does not allow a combined request")
 				w.wantSessions(0)
 				w.wantCalls(0)
 			})

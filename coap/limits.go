@@ -33,6 +33,13 @@ type Limits struct {
 	// handshakes, partial messages, replies and queued work. The default is
 	// 64 MiB, and a peer may hold a third at most. The oldest is dropped.
 	UnauthenticatedBytes int `toml:"unauthenticated-bytes" unit:"bytes"`
+	// Allowance is how many bytes of handshake messages may go to addresses that are
+	// not proven, beyond three times what came from them: at once, and again in each
+	// minute. The default is 128 KiB, and 16 KiB for an IPv4 address or an IPv6 /56,
+	// whatever the port. It lets in clients that do not answer Echo. Past it, and under
+	// load, Echo is demanded, so 1 leaves in effect the factor of three alone.
+	Allowance           int `toml:"allowance" unit:"bytes"`
+	AllowancePerAddress int `toml:"allowance-per-address" unit:"bytes"`
 
 	// Sessions caps those that are established, by default at 100,000 and at
 	// 1,024 for a peer. The one that has been idle longest is ended.
@@ -82,6 +89,7 @@ func (l Limits) resolve() (Limits, error) {
 	l.Body = cmp.Or(l.Body, 64<<20)
 	for field, fallback := range map[*int]int{
 		&l.EDHOCMessage: edhoc.DefaultMaxMessageSize, &l.UnauthenticatedBytes: 64 << 20,
+		&l.Allowance: 128 << 10, &l.AllowancePerAddress: 16 << 10,
 		&l.Handshakes: 10_000, &l.HandshakesPerPeer: 256,
 		&l.Sessions: 100_000, &l.SessionsPerPeer: 1024, &l.SessionBytes: 512 << 20,
 		&l.ReplyBytes: 64 << 20, &l.ReplyBytesPerSession: 64 << 10,

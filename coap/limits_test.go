@@ -34,7 +34,7 @@ func laterBlock(num int, opts ...Option) message.Message {
 
 func TestLargeMessage2WaitsForEcho(t *testing.T) {
 	simulate(t, "pq-sig", func(w *world) {
-		srv := w.serve(&Server{})
+		srv := w.serve(&Server{Limits: Limits{Allowance: 1}})
 		p := w.raw(rawAddress)
 		h, req := p.open()
 		message2 := p.ask(req).Payload

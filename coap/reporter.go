@@ -49,6 +49,13 @@ func (r *reporter) sessionConfig(e *edhoc.Endpoint, store SessionStore, lifetime
 	return session.Config{EDHOC: e, Store: store, Lifetime: lifetime, Resumptions: resumptions, Log: r.limited, UnsafeKeyLog: r.trace.UnsafeKeyLog}
 }
 
+// Began is given each handshake before its first step.
+func (r *reporter) Began(h *edhoc.Handshake) {
+	if r.trace.UnsafeHandshake != nil {
+		r.trace.UnsafeHandshake(h)
+	}
+}
+
 func (r *reporter) EDHOC(sent bool, number int, remote messaging.Remote, data []byte) {
 	if r.trace.EDHOC == nil || len(data) == 0 {
 		return
@@ -66,7 +73,8 @@ func (r *reporter) Message(sent bool, s *session.Session, m message.Message) {
 }
 
 func (r *reporter) Handshake(h *edhoc.Handshake, s *session.Session, err error, remote messaging.Remote, began time.Time) {
-	info := HandshakeInfo{Err: markRefused(err), Remote: remote.Addr(), Duration: time.Since(began)}
+	err = explainHandshake(h, err)
+	info := HandshakeInfo{Err: err, Remote: remote.Addr(), Duration: time.Since(began)}
 	if profile, ok := h.Profile(); ok {
 		info.Profile = profile.String()
 	}

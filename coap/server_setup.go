@@ -122,6 +122,7 @@ func (s *server) assemble(timers messaging.Timers, blockSize int) {
 		Verifier: s.exchanges, Sessions: s.sessions, Echo: echo, Work: &s.work,
 		Timers: timers, BlockSize: blockSize, Events: report, Log: report.limited,
 		Bytes: l.UnauthenticatedBytes, EDHOCMessage: l.EDHOCMessage,
+		Allowance: l.Allowance, AllowancePerAddress: l.AllowancePerAddress,
 		Handshakes: l.Handshakes, HandshakesPerPeer: l.HandshakesPerPeer,
 		Connections: l.Connections, ConnectionsPerPeer: l.ConnectionsPerPeer,
 		ConnectionIdle: cmp.Or(s.cfg.SessionLifetime, DefaultSessionLifetime),

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tarn/tarn/coap/internal/event"
+	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/oscore"
 )
 
@@ -30,6 +31,9 @@ type Trace struct {
 	// UnsafeKeyLog is given the keys of each session that EDHOC makes, and again
 	// whenever new ones are derived for it. Whoever has them can read and forge its traffic.
 	UnsafeKeyLog func(oscore.Config)
+	// UnsafeHandshake is given each handshake before its first step, so that it can
+	// call UnsafeProbe and OnEnd. It must not drive the handshake.
+	UnsafeHandshake func(*edhoc.Handshake)
 }
 
 // A Datagram is a CoAP message as it is on the wire.

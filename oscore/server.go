@@ -4,6 +4,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/plgd-dev/go-coap/v3/message"
@@ -45,6 +46,13 @@ func (c *Context) UnprotectRequest(m message.Message) (message.Message, *ServerE
 // that message, so nothing may still be using either, nor *m share its memory.
 // After an error, discard *m.
 func (x *ServerExchange) UnprotectRequest(c *Context, m *message.Message) error {
+	return x.UnprotectRequestWithEcho(c, m, nil)
+}
+
+// UnprotectRequestWithEcho is [ServerExchange.UnprotectRequest] for a server that has an
+// Echo value of its own to send, of up to 32 bytes, as for the proof of an address. If the
+// replay window is lost, the challenge starts with that value, so one answer serves both.
+func (x *ServerExchange) UnprotectRequestWithEcho(c *Context, m *message.Message, ownEcho []byte) error {
 	*x = ServerExchange{ctx: c, request: x.request}
 	var h Header
 	err := h.read(m)
@@ -75,7 +83,7 @@ func (x *ServerExchange) UnprotectRequest(c *Context, m *message.Message) error 
 	// The number is recorded only now, or one forged datagram could push the
 	// window past every honest request.
 	if echo, ok := c.admit(n, m.Options); echo != nil {
-		return x.challenge(echo)
+		return x.challenge(slices.Concat(ownEcho, echo))
 	} else if !ok {
 		return replayed(n)
 	}
@@ -102,7 +110,9 @@ func (c *Context) admit(n uint64, opts message.Options) (echo []byte, ok bool) {
 	unseen := c.window.admit(n)
 	c.peerNext = max(c.peerNext, n+1)
 	if c.echo != nil {
-		if got, _ := findOption(opts, message.Echo); subtle.ConstantTimeCompare(got, c.echo) != 1 {
+		got, _ := findOption(opts, message.Echo)
+		got = got[max(len(got)-len(c.echo), 0):] // What comes before is the caller's own.
+		if subtle.ConstantTimeCompare(got, c.echo) != 1 {
 			return c.echo, false
 		}
 		// This request was made after the window was lost, so all that were

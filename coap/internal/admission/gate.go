@@ -60,6 +60,7 @@ type Config struct {
 	Bytes, EDHOCMessage             int
 	Handshakes, HandshakesPerPeer   int
 	Connections, ConnectionsPerPeer int
+	Allowance, AllowancePerAddress  int
 	// ConnectionIdle is how long a connection is kept without an authenticated request.
 	// Without keep-alives, nothing else shows that its peer has gone.
 	ConnectionIdle time.Duration

@@ -38,6 +38,7 @@ type bench struct {
 }
 
 func (*bench) Refused(event.Refusal)                                                            {}
+func (*bench) Began(*edhoc.Handshake)                                                           {}
 func (*bench) EDHOC(bool, int, messaging.Remote, []byte)                                        {}
 func (*bench) Handshake(*edhoc.Handshake, *session.Session, error, messaging.Remote, time.Time) {}
 func (*bench) Message(bool, *session.Session, message.Message)                                  {}

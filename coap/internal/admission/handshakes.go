@@ -20,12 +20,14 @@ import (
 
 // handshakes are the EDHOC resource (RFC 9528, Appendix A.2).
 type handshakes struct {
-	cfg  *Config
-	open quota.Table[string, *handshake] // by our connection identifier
+	cfg       *Config
+	allowance allowance
+	open      quota.Table[string, *handshake] // by our connection identifier
 }
 
 func (t *handshakes) setUp(cfg *Config, bytes, bytesPerPeer int) {
 	t.cfg = cfg
+	t.allowance.setUp(cfg.AllowancePerAddress, cfg.Allowance)
 	t.open.Total = quota.Caps{Count: cfg.Handshakes, Bytes: bytes}
 	t.open.PerOwner = quota.Caps{Count: cfg.HandshakesPerPeer, Bytes: bytesPerPeer}
 	t.open.TTL, t.open.Dropped = cfg.Timers.Lifetime(), t.dropped
@@ -197,6 +199,9 @@ var errCombined = errors.New("the handshake does not allow a combined request")
 // and the session if the handshake is done.
 func (t *handshakes) step(j *job, h *handshake, msg []byte, combined bool) (message.Message, *session.Inbound) {
 	from := j.in.From
+	if h.messages == 0 {
+		t.cfg.Events.Began(h.state)
+	}
 	if h.messages > 0 || !h.reverse {
 		h.messages++
 		t.cfg.Events.EDHOC(false, h.messages, from, msg)
@@ -205,6 +210,7 @@ func (t *handshakes) step(j *job, h *handshake, msg []byte, combined bool) (mess
 	if retry := h.state.Retry(); retry != nil {
 		// In the reverse flow the next message_1 answers the client's error.
 		h.state, h.messages = retry, 0
+		t.cfg.Events.Began(h.state)
 		out, err = h.state.Next(nil)
 	}
 	if err != nil {
@@ -225,7 +231,7 @@ func (t *handshakes) step(j *job, h *handshake, msg []byte, combined bool) (mess
 		t.cfg.Events.Handshake(h.state, made.Session, nil, from, h.began)
 	}
 	if proven {
-		j.account.prove()
+		t.allowance.giveBack(from, j.account.prove())
 	}
 	if len(out) > 0 {
 		h.messages++

@@ -44,7 +44,10 @@ func (g *Gate) admit(in *messaging.Request) {
 	if !known {
 		j.account = new(account)
 	}
-	proven, handshake := j.account.receive(in.Size(), g.cfg.Echo.Proves(in.Message, in.From))
+	if g.cfg.Echo.Proves(in.Message, in.From) {
+		g.handshakes.allowance.giveBack(in.From, j.account.prove())
+	}
+	proven, handshake := j.account.receive(in.Size())
 
 	digest := in.Digest()
 	if r, ok := g.replies.Peek(digest); ok {
@@ -182,11 +185,22 @@ func (g *Gate) answer(j *job, m message.Message) {
 // request: otherwise repeating one small request would fetch a block each time.
 func (g *Gate) sendWithinCredit(j *job, m message.Message) {
 	size := func(m message.Message) int { return coapmsg.Size(m) + len(j.in.Token) }
-	if !j.account.spend(size(m)) {
+	if !j.account.spend(size(m)) && !g.spendAllowance(j, size(m)) {
 		g.withheld.Hold(j.address, j.in.Message, m)
 		if m = g.challenge(j.in.From); !j.account.spend(size(m)) {
 			return
 		}
 	}
 	j.in.Reply(m)
+}
+
+// spendAllowance reports whether an answer that passes the credit may be sent all the
+// same. That is only for the answer to an EDHOC message, or a later block of it, and
+// never under load.
+func (g *Gate) spendAllowance(j *job, size int) bool {
+	m := j.in.Message
+	if !coapmsg.EDHOCResource.IsTargetOf(m) || len(m.Payload) == 0 && !transfer.Continues(m) || g.loaded() {
+		return false
+	}
+	return j.account.borrow(size, func(shortfall int) bool { return g.handshakes.allowance.take(j.in.From, shortfall) })
 }

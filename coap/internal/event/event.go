@@ -16,6 +16,8 @@ import (
 type Sink interface {
 	// Refused is told that a server has turned a message away, or dropped state.
 	Refused(Refusal)
+	// Began is given a handshake before its first step.
+	Began(*edhoc.Handshake)
 	// EDHOC is given the message of that number in a handshake, or an error message in its place.
 	EDHOC(sent bool, number int, remote messaging.Remote, data []byte)
 	// Handshake is told that h has made s, or has failed with err.

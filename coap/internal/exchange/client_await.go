@@ -3,6 +3,7 @@ package exchange
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/plgd-dev/go-coap/v3/message"
@@ -28,6 +29,12 @@ type hint struct {
 func (r *Request) await(ctx context.Context, slot *route.Slot) (outer message.Message, verified *response, err error) {
 	d, ackTimeout := r.delivery, r.client.route.Timers().AckTimeout
 	var held *hint
+	var passedOver string // what was wrong with the latest response that was ignored
+	defer func() {
+		if passedOver != "" && (errors.Is(err, messaging.ErrTimeout) || errors.Is(err, context.DeadlineExceeded)) {
+			err = &unverifiedError{passedOver, err}
+		}
+	}()
 	var nextCheck time.Time // of the server; forged responses must not be able to delay it
 	// hold keeps the first hint, and retransmits in case the true response was dropped.
 	hold := func(m message.Message, err error) {
@@ -67,10 +74,13 @@ func (r *Request) await(ctx context.Context, slot *route.Slot) (outer message.Me
 				d.Settle(m)
 				return m, verified, err
 			}
+			passedOver = fmt.Sprintf("the response does not decrypt (%v)", err)
 		case r.mustBelieve(m):
 			return m, nil, nil
-		case coapmsg.Class(m.Code) != 2 || transfer.Unfinished(m): // An unprotected success is passed over.
+		case coapmsg.Class(m.Code) != 2 || transfer.Unfinished(m):
 			hold(m, nil)
+		default:
+			passedOver = fmt.Sprintf("the response, %v, is not protected", coapmsg.Describe(m))
 		}
 	}
 }

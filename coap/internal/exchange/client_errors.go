@@ -13,6 +13,19 @@ import (
 // its state. It may have acted on the request before that.
 var ErrRestarted = errors.New("the server has restarted")
 
+// ErrUnverified means that responses came, but none that verified.
+var ErrUnverified = errors.New("no response could be verified")
+
+// An unverifiedError ends a wait in which responses were passed over. They may be
+// forged, so it is still the timeout that it wraps, but it does not say "no answer".
+type unverifiedError struct {
+	passedOver string // what was wrong with the last of them
+	timeout    error
+}
+
+func (e *unverifiedError) Error() string   { return ErrUnverified.Error() + ": " + e.passedOver }
+func (e *unverifiedError) Unwrap() []error { return []error{ErrUnverified, e.timeout} }
+
 // A Challenge is a verified response that asks for the request to be made again
 // with an Echo option (RFC 9175, Section 2.3).
 type Challenge struct {

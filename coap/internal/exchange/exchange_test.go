@@ -31,6 +31,7 @@ import (
 type quiet struct{ event.Sink }
 
 func (quiet) Refused(event.Refusal)                           {}
+func (quiet) Began(*edhoc.Handshake)                          {}
 func (quiet) Message(bool, *session.Session, message.Message) {}
 
 // A bench is a client and a server that share a session, with nothing above either.

@@ -109,6 +109,14 @@ func (r Remote) SameHost(other Remote) bool {
 	return r.ip.Addr() == other.ip.Addr() && r.name == other.name
 }
 
+// Site returns a string that is equal for remotes with one IPv4 address, or with IPv6
+// addresses that share so many bits, whatever their ports and sockets.
+func (r Remote) Site(ipv6Bits int) string {
+	ip := r.ip.Addr()
+	site, _ := ip.Prefix(min(ipv6Bits, ip.BitLen())) // It is zero for an address that is not IP.
+	return site.String() + r.name
+}
+
 // Key returns a string that is equal for remotes that are.
 func (r Remote) Key() string { return string(r.appendKey(make([]byte, 0, 64))) }
 

@@ -51,13 +51,14 @@ func (k *Key) at(period int64, to messaging.Remote) []byte {
 func (k *Key) Value(to messaging.Remote) []byte { return k.at(k.now(), to) }
 
 // Proves reports whether m shows that its sender receives at from: it came over a
-// stream, or echoes a value that was sent there in this period or the last.
+// stream, or echoes a value that was sent there in this period or the last. More may
+// follow the value: see [Key.BoundValue], and the challenge of a restarted server.
 func (k *Key) Proves(m message.Message, from messaging.Remote) bool {
 	if from.Reliable() {
 		return true
 	}
 	got, _ := coapmsg.Get(m.Options, coapmsg.Echo)
-	if len(got) != EchoSize && len(got) != BoundEchoSize {
+	if len(got) < EchoSize {
 		return false
 	}
 	got, now := got[:EchoSize], k.now()

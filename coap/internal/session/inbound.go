@@ -44,8 +44,6 @@ type Recovery struct {
 	Waiting atomic.Int32
 
 	done atomic.Bool
-	// challenged is how many addresses were sent the challenge, up to 2. Inbound.mu guards it.
-	challenged int
 }
 
 var serials atomic.Uint64
@@ -64,43 +62,33 @@ func (s *Inbound) Recovering() bool { return s.Recovery != nil && !s.Recovery.do
 
 // UnprotectRequest verifies a request that came from the given address, as
 // [oscore.ServerExchange.UnprotectRequest] does, and returns the keys that it was
-// under. A request may bring new keys, or ask for them. The answer to that has an
-// Echo value of key's, so that the next request proves its address too.
+// under. A request may bring new keys, or ask for them. The answer to that, like the
+// challenge that restores a replay window, has an Echo value of key's, so that the next
+// request proves its address too.
 func (s *Inbound) UnprotectRequest(x *oscore.ServerExchange, m *message.Message, from messaging.Remote, key *proof.Key) (*oscore.Context, error) {
 	keys, err := s.Keys(), oscore.ErrUnknownContext
-	if keys != nil {
+	if keys != nil && s.Recovering() {
+		err = x.UnprotectRequestWithEcho(keys, m, echoFor(from, key))
+		if err == nil {
+			s.Recovery.done.Store(true)
+		}
+	} else if keys != nil {
 		err = x.UnprotectRequest(keys, m)
 	}
 	if s.master != nil && errors.Is(err, oscore.ErrUnknownContext) {
-		var echo []byte
-		if !from.Reliable() {
-			echo = key.Value(from)
-		}
-		if keys, err = s.master.UnprotectRequest(x, m, echo); err == nil {
+		if keys, err = s.master.UnprotectRequest(x, m, echoFor(from, key)); err == nil {
 			s.ChangeKeys(keys)
 		}
-	}
-	if s.Recovering() {
-		s.recover(from, err)
 	}
 	return keys, err
 }
 
-// recover follows the Echo exchange that restores a replay window. If its challenge
-// went to one address only, the answer proves that address as well.
-func (s *Inbound) recover(from messaging.Remote, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch r := s.Recovery; {
-	case errors.Is(err, oscore.ErrWindowLost) && !from.Is(s.latest):
-		r.challenged = min(r.challenged+1, 2)
-		s.moveTo(from)
-	case err == nil:
-		r.done.Store(true)
-		if r.challenged == 1 && from.Is(s.latest) {
-			s.proven = from
-		}
+// echoFor returns the value that proves an address, or nil on a stream, which needs none.
+func echoFor(from messaging.Remote, key *proof.Key) []byte {
+	if from.Reliable() {
+		return nil
 	}
+	return key.Value(from)
 }
 
 func (s *Inbound) moveTo(from messaging.Remote) {
