@@ -151,6 +151,7 @@ func (h *Handshake) readIKR2(msg []byte) error {
 	}
 	r, peer := cbor.NewReader(plaintext), h.peer()
 	peer.connID, peer.id = readConnID(r), readIDCred(r)
+	h.observeOf(Responder, "id_cred_", peer.id.Bytes())
 	if r.Err() == nil && !peer.id.RefersTo(peer.credential) {
 		return fmt.Errorf("%w: %v does not refer to %v", cred.ErrUntrusted, peer.id, peer.credential)
 	}

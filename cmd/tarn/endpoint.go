@@ -35,10 +35,11 @@ func endpointFlags(flags *pflag.FlagSet, s *endpoint.Settings) {
 	inGroup(flags, handshakeGroup, func(flags *pflag.FlagSet) {
 		flags.StringSliceVar(&s.Profiles, "profile", s.Profiles, "use these `profiles` in place of the keys' own, most preferred first")
 		flags.StringSliceVar(&s.Methods, "method", s.Methods, "use this `method` in place of the profile's; NAME=NUMBER renumbers it")
-		flags.StringSliceVar(&s.Suites, "suite", s.Suites, "use these cipher `suites`, most preferred first; NAME=NUMBER renumbers one")
+		flags.StringSliceVar(&s.Suites, "suite", s.Suites, "use these cipher `suites`, most preferred first: a name or KEM+SIGNATURE+AEAD+HASH; =NUMBER renumbers one")
 		flags.StringVar(&s.Send, "send", s.Send, "present the credential as this `kind`: kid, kccs, x5t or x5chain")
 		flags.BoolVar(&s.PostQuantumOnly, "post-quantum-only", s.PostQuantumOnly, "refuse any key, suite or peer that is not post-quantum")
 		flags.BoolVar(&s.Message4, "message-4", s.Message4, "end a three-message handshake with message_4; both sides must agree")
+		flags.BoolVar(&s.Grease, "grease", s.Grease, "send an unknown suite and unknown EAD items, to test that the peer ignores them")
 		flags.BoolVar(&s.Reverse, "reverse", s.Reverse, "let the CoAP server start the handshake; both sides must agree")
 		flags.StringVar(&s.Combine, "combine", s.Combine, "`when` the first request may join the handshake: standard, never or extended")
 		flags.Var((*units.Duration)(&s.SessionLifetime), "session-lifetime", "how long a session lasts")
@@ -71,7 +72,7 @@ func contextPaths(value string) []string {
 
 func addTraceFlags(cmd *cobra.Command, trace *traceFlags) {
 	trace.add(cmd)
-	for _, name := range []string{"trace", "pcap", "keylog"} {
+	for _, name := range []string{"trace", "pcap", "keylog", "trace-secrets", "save-vectors"} {
 		setGroup(cmd.Flags().Lookup(name), debugGroup)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tarn/tarn/cmd/tarn/internal/inout"
+	"github.com/tarn/tarn/coap"
+	"github.com/tarn/tarn/edhoc"
 )
 
 // Exit statuses. Scripts depend on them.
@@ -79,12 +81,33 @@ func explainOutput(err error) error {
 	return err
 }
 
+// explainHandshake adds the hint for a handshake whose two sides are set up differently.
+func explainHandshake(cmd *cobra.Command, err error) error {
+	untried, mayFit := errors.AsType[*coap.UntriedError](err)
+	_, fromPeer := errors.AsType[*edhoc.PeerError](err)
+	switch {
+	case errors.Is(err, coap.ErrOwnCredential):
+		return withHint(err, "renew the certificate, or correct the clock")
+	case mayFit:
+		return withHint(err, "add --profile %v, if that is what the peer is meant to use", untried.Profiles[0])
+	case errors.Is(err, coap.ErrNoMessage4):
+		return withHint(err, "give --message-4 to both sides, or to neither")
+	case errors.Is(err, coap.ErrCombineRefused):
+		return withHint(err, "add --combine never; a refusal can be forged, so %s", lookFirst)
+	case errors.Is(err, coap.ErrUnverified) && !errors.Is(err, coap.ErrOutcomeUnknown):
+		return withHint(err, "compare the peer's OSCORE keys with those that --keylog writes, and see that it protects its responses")
+	case fromPeer && cmd.Flags().Changed("grease"):
+		return withHint(err, "if it works without --grease, the peer does not ignore unknown suites or EAD items as it must")
+	}
+	return err
+}
+
 // report prints the error that ended cmd and returns the exit status.
 func report(cmd *cobra.Command, err error) int {
 	if errors.Is(err, errReported) {
 		return exitFailed
 	}
-	err = explainOutput(err)
+	err = explainHandshake(cmd, explainOutput(err))
 	status := exitFailed
 	if e, ok := errors.AsType[*statusError](err); ok {
 		status = e.status

@@ -52,7 +52,7 @@ secret file for each: NAME.key and PEER-NAME.key.`,
 	flags := cmd.Flags()
 	flags.StringVar(&f.profile, "profile", edhoc.DefaultProfile, "the `profile` that the key is for")
 	flags.StringVar(&f.method, "method", "", "use this `method` in place of the profile's")
-	flags.StringVar(&f.suite, "suite", "", "use this cipher `suite` in place of the profile's")
+	flags.StringVar(&f.suite, "suite", "", "use this cipher `suite` in place of the profile's: a name, or KEM+SIGNATURE+AEAD+HASH")
 	flags.StringVar(&f.role, "role", "", "the key's `role`, initiator or responder, for methods 1 and 2, where their keys differ")
 	flags.StringVar(&f.kid, "kid", "", "key identifier in `hex` (default: 8 bytes, derived from the key)")
 	flags.StringVar(&f.send, "send", "", "present the credential as this `kind`: kid or kccs; for a certificate, x5chain or x5t")

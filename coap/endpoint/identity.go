@@ -47,6 +47,9 @@ func (s Settings) Load(maxMessageSize int) (id Identity, err error) {
 	if s.PostQuantumOnly {
 		config.Require = edhoc.PostQuantum
 	}
+	if s.Grease {
+		config = edhoc.WithGrease(config)
+	}
 	config.Keys, err = s.loadKeys()
 	if err != nil {
 		return id, err

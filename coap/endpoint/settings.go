@@ -33,6 +33,7 @@ type Settings struct {
 	Send            string   `toml:"send"`
 	PostQuantumOnly bool     `toml:"post-quantum-only"`
 	Message4        bool     `toml:"message-4"`
+	Grease          bool     `toml:"grease"`
 	Reverse         bool     `toml:"reverse"`
 	Combine         string   `toml:"combine"`
 

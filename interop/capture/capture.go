@@ -11,6 +11,7 @@ import (
 	"github.com/tarn/tarn/coap"
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/interop/dissect"
+	"github.com/tarn/tarn/interop/internal/vectorcheck/edhocvectors"
 	"github.com/tarn/tarn/oscore"
 )
 
@@ -26,6 +27,14 @@ type Config struct {
 	// UnsafeKeyLog gets each session's keys, as a line of Wireshark's
 	// oscore_contexts table. Whoever has them can read and forge the traffic.
 	UnsafeKeyLog io.Writer
+	// UnsafeSecrets gets a line for each message, input and intermediate value of each
+	// handshake, under its name in RFC 9528. Whoever has them can read and forge the
+	// traffic of those sessions, and of any that are resumed from them.
+	UnsafeSecrets io.Writer
+	// UnsafeVector, if set, is given a file for interop.Verify at the end of each of the
+	// first 1,000 handshakes. It has the same secrets, and the pre-shared key if one was
+	// used, but no private key. It must not call the Recorder.
+	UnsafeVector func(name string, data []byte) error
 	// Server says that the Recorder serves a coap.Server. Wireshark wants keys
 	// as the client sees them.
 	Server bool
@@ -56,6 +65,13 @@ type Recorder struct {
 	warned           map[error]bool
 	profiles         map[string]edhoc.Profile // of the latest message_1, by address
 	streams          map[flow]uint32          // the next TCP sequence number
+
+	secrets    sink
+	handshakes int                                  // how many have begun
+	following  map[int]*edhocvectors.Recording      // those that have not ended, by number
+	saveVector func(name string, data []byte) error // may be nil
+	vectors    int
+	vectorErr  error
 }
 
 // New starts a recording, and writes the headers of the capture and the key log.
@@ -65,6 +81,7 @@ func New(c Config) *Recorder {
 		server: c.Server, began: time.Now(),
 		text: sink{w: c.Text}, pcap: sink{w: c.PCAP}, keys: sink{w: c.UnsafeKeyLog},
 		profiles: map[string]edhoc.Profile{}, streams: map[flow]uint32{},
+		secrets: sink{w: c.UnsafeSecrets}, following: map[int]*edhocvectors.Recording{}, saveVector: c.UnsafeVector,
 	}
 	if c.PCAP != nil && c.UnsafeKeyLog != nil {
 		r.warn, r.warned = c.Warn, map[error]bool{}
@@ -101,6 +118,9 @@ func (r *Recorder) Trace() *coap.Trace {
 	}
 	if r.keys.w != nil {
 		trace.UnsafeKeyLog = locked(r, r.logKeys)
+	}
+	if r.secrets.w != nil || r.saveVector != nil {
+		trace.UnsafeHandshake = locked(r, r.follow)
 	}
 	return trace
 }
@@ -141,5 +161,5 @@ func isCombined(d coap.Datagram) bool {
 func (r *Recorder) Err() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return errors.Join(r.text.err, r.pcap.err, r.keys.err)
+	return errors.Join(r.text.err, r.pcap.err, r.keys.err, r.secrets.err, r.vectorErr)
 }

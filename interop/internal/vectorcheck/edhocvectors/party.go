@@ -1,6 +1,7 @@
 package edhocvectors
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -95,6 +96,9 @@ func (p *party) sharedIdentity(suite edhoc.Suite, peer *party) (*identity, error
 // privateKey reads the key as the suite's type, and checks its public half.
 func (p *party) privateKey(suite edhoc.Suite) (key cred.PrivateKey, err error) {
 	var public []byte
+	if p.signs() && suite.Signature == nil {
+		return key, errors.New("auth: the suite has no signature algorithm")
+	}
 	if p.signs() {
 		if key.Signing, err = suite.Signature.ParsePrivateKey(p.PrivateKey); err == nil {
 			key.Signing, public = sig.Deterministic(key.Signing), key.Signing.Public().Bytes()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"maps"
 	"math"
 	"slices"
@@ -73,21 +74,10 @@ func (v *Vector) players(profile edhoc.Profile) (players [2]*player, err error) 
 	}
 	for _, role := range roles {
 		p, peer := &player{role: role, received: map[int][]edhoc.EAD{}}, identities[1-role]
-		config := edhoc.Config{
-			Keys:     []*cred.Key{identities[role].key},
-			Trust:    peer.trust,
-			Peer:     expectedName(peer.key.Credential()),
-			Profiles: []edhoc.Profile{profile},
-			Message4: v.Message4 != nil,
-			SendEAD:  func(c edhoc.EADContext) ([]edhoc.EAD, error) { return v.eadItems(c.Message) },
-			ReceiveEAD: func(c edhoc.EADContext, item edhoc.EAD) (bool, error) {
-				p.received[c.Message] = append(p.received[c.Message], item)
-				sent, _ := v.eadItems(c.Message) // the sender has parsed them
-				return slices.ContainsFunc(sent, func(e edhoc.EAD) bool { return e.Label == item.Label }), nil
-			},
-		}
+		config := v.config(p, profile)
+		config.Keys, config.Trust, config.Peer = []*cred.Key{identities[role].key}, peer.trust, expectedName(peer.key.Credential())
 		if role == edhoc.Initiator {
-			config.Profiles = v.offers(profile)
+			config.GreaseSuites, config.Profiles = v.offers(profile)
 		}
 		if p.endpoint, err = edhoc.NewEndpoint(config); err != nil {
 			return players, fmt.Errorf("%v: %w", role, err)
@@ -95,6 +85,20 @@ func (v *Vector) players(profile edhoc.Profile) (players [2]*player, err error) 
 		players[role] = p
 	}
 	return players, nil
+}
+
+// config returns a player's settings, without its keys and its trust.
+func (v *Vector) config(p *player, profile edhoc.Profile) edhoc.Config {
+	return edhoc.Config{
+		Profiles: []edhoc.Profile{profile},
+		Message4: v.Message4 != nil,
+		SendEAD:  func(c edhoc.EADContext) ([]edhoc.EAD, error) { return v.eadItems(c.Message) },
+		ReceiveEAD: func(c edhoc.EADContext, item edhoc.EAD) (bool, error) {
+			p.received[c.Message] = append(p.received[c.Message], item)
+			sent, _ := v.eadItems(c.Message) // the sender has parsed them
+			return slices.ContainsFunc(sent, func(e edhoc.EAD) bool { return e.Label == item.Label }), nil
+		},
+	}
 }
 
 func (v *Vector) eadItems(message int) (items []edhoc.EAD, _ error) {
@@ -116,7 +120,7 @@ func (v *Vector) eadItems(message int) (items []edhoc.EAD, _ error) {
 // suites, the responder must first refuse the initiator's first choice.
 func (v *Vector) start(initiator, responder *player) error {
 	initiator.Handshake = initiator.endpoint.Initiate(v.Initiator.ConnectionID)
-	if len(v.SuitesI) > 1 {
+	if len(initiator.endpoint.Profiles()) > 1 {
 		first, _ := initiator.Next(nil)
 		refusal, _ := responder.endpoint.Respond(nil).Next(first)
 		_, err := initiator.Next(refusal)
@@ -126,18 +130,25 @@ func (v *Vector) start(initiator, responder *player) error {
 	}
 	responder.Handshake = responder.endpoint.Respond(func([]byte) []byte { return v.Responder.ConnectionID })
 	for _, p := range []*player{initiator, responder} {
-		p.awaited, p.digests = v.Intermediate.byName(), v.Digests.byName()
+		v.watch(p, v.party(p.role).randomness())
+	}
+	return nil
+}
+
+// watch gives a player its randomness, and has its values compared with the file's.
+func (v *Vector) watch(p *player, randomness io.Reader) {
+	p.awaited, p.digests = v.Intermediate.byName(), v.Digests.byName()
+	if v.PRKOut != nil || v.Live == nil || v.Live.Failure == "" {
 		if inner, twice := p.awaited["prk_out"]; twice {
 			p.mismatch = vectorcheck.Same("intermediate.prk_out", v.PRKOut, inner)
 		}
 		p.awaited["prk_out"] = v.PRKOut
-		p.UnsafeProbe(v.party(p.role).randomness(), func(name string, value []byte) {
-			for ; name != ""; name = v.otherName(name) {
-				p.observe(name, value)
-			}
-		})
 	}
-	return nil
+	p.UnsafeProbe(randomness, func(name string, value []byte) {
+		for ; name != ""; name = v.otherName(name) {
+			p.observe(name, value)
+		}
+	})
 }
 
 // otherName returns a further name that a value goes by, or "". A side that
@@ -146,7 +157,7 @@ func (v *Vector) otherName(name string) string {
 	switch {
 	case name == "g_xy":
 		return "ss_eph"
-	case name == "prk_2e" && v.Responder.signs():
+	case name == "prk_2e" && (v.Responder.signs() || v.Responder.Auth == "psk"):
 		return "prk_3e2m"
 	case name == "prk_3e2m" && v.Initiator.signs():
 		return "prk_4e3m"
@@ -207,10 +218,15 @@ func (v *Vector) checkResult(p *player) error {
 	if err != nil {
 		return fmt.Errorf("prk_out: %w", err)
 	}
-	if maps.Copy(p.awaited, p.digests); len(p.awaited) > 0 {
+	return cmp.Or(p.checkAllCameUp(), v.checkEAD(p), v.checkExports(session, p.role))
+}
+
+func (p *player) checkAllCameUp() error {
+	maps.Copy(p.awaited, p.digests)
+	if len(p.awaited) > 0 {
 		return fmt.Errorf("%s: no value of that name comes up", slices.Min(slices.Collect(maps.Keys(p.awaited))))
 	}
-	return cmp.Or(v.checkEAD(p), v.checkExports(session, p.role))
+	return nil
 }
 
 // checkEAD sees that the application was given every item but padding.

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/tarn/tarn/edhoc"
+	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/internal/crypto/aead"
 	"github.com/tarn/tarn/kem"
 	"github.com/tarn/tarn/sig"
@@ -28,7 +29,11 @@ var hashNumbers = map[string]int{"SHA-256": -16, "SHA-384": -43, "SHA-512": -44,
 
 // profile returns the method and the selected suite.
 func (v *Vector) profile() (p edhoc.Profile, err error) {
-	if p.Method, err = edhoc.ParseMethod(strconv.FormatInt(v.Method, 10)); err != nil {
+	method := strconv.FormatInt(v.Method, 10)
+	if named, err := edhoc.ParseProfile(v.Profile); v.Live != nil && err == nil && named.Method.ID != v.Method {
+		method = named.Method.Name + "=" + method // The deployment had renumbered it.
+	}
+	if p.Method, err = edhoc.ParseMethod(method); err != nil {
 		return p, unsupported("method %d", v.Method)
 	}
 	if len(v.SuitesI) == 0 || v.SuitesI[len(v.SuitesI)-1] != v.Suite {
@@ -51,7 +56,7 @@ func (a *algorithms) suite(id int64) (edhoc.Suite, error) {
 		Name: "recorded", ID: id, MACLength: a.MACLength, Hash: hashNumbers[a.Hash], AppHash: hashNumbers[a.AppHash],
 		KEM: kemNamed(a.KEM), Signature: signatureNamed(a.Signature),
 	}
-	if cipher == nil || appCipher == nil || s.Hash == 0 || s.AppHash == 0 || s.KEM == nil || s.Signature == nil {
+	if cipher == nil || appCipher == nil || s.Hash == 0 || s.AppHash == 0 || s.KEM == nil || s.Signature == nil && a.Signature != "" {
 		return s, unsupported("the suite %+v", *a)
 	}
 	s.AEAD, s.AppAEAD = cipher.ID, appCipher.ID
@@ -64,7 +69,10 @@ var draftSuites = map[string]string{"mlkem512": "TBD1", "mlkem512-gcm": "TBD2", 
 func algorithmsOf(s edhoc.Suite) *algorithms {
 	a := &algorithms{
 		DraftSuite: draftSuites[s.Name], AEAD: aead.ByID(s.AEAD).Name, MACLength: s.MACLength,
-		KEM: s.KEM.Info().Name, Signature: s.Signature.Info().Name, AppAEAD: aead.ByID(s.AppAEAD).Name,
+		KEM: s.KEM.Info().Name, AppAEAD: aead.ByID(s.AppAEAD).Name,
+	}
+	if s.Signature != nil {
+		a.Signature = s.Signature.Info().Name
 	}
 	for name, number := range hashNumbers {
 		if number == s.Hash {
@@ -87,9 +95,9 @@ func kemNamed(name string) kem.Scheme {
 }
 
 func signatureNamed(name string) sig.Scheme {
-	for _, s := range edhoc.Suites() {
-		if s.Signature != nil && s.Signature.Info().Name == name {
-			return s.Signature
+	for _, s := range cred.AllSchemes().Signatures {
+		if s.Info().Name == name {
+			return s
 		}
 	}
 	return nil
@@ -97,11 +105,15 @@ func signatureNamed(name string) sig.Scheme {
 
 // offers returns an initiator's profiles that give the recorded SUITES_I. Only
 // the numbers of the suites before the last reach the transcript, so each stands
-// for the selected one's algorithms, which the key is known to fit.
-func (v *Vector) offers(selected edhoc.Profile) []edhoc.Profile {
-	offers := slices.Repeat([]edhoc.Profile{selected}, len(v.SuitesI))
+// for the selected one's algorithms, which the key is known to fit. No
+// profile can have a number of GREASE, so a list with one is sent as it is.
+func (v *Vector) offers(selected edhoc.Profile) (asItIs []int64, offers []edhoc.Profile) {
+	offers = slices.Repeat([]edhoc.Profile{selected}, len(v.SuitesI))
 	for i, id := range v.SuitesI[:len(offers)-1] {
 		offers[i].Suite.ID, offers[i].Suite.Name = id, fmt.Sprint("preferred", id)
+		if offers[i].Validate() != nil {
+			return v.SuitesI[:len(offers)-1], []edhoc.Profile{selected}
+		}
 	}
-	return offers
+	return nil, offers
 }

@@ -1,6 +1,7 @@
 // Package edhocvectors records EDHOC handshakes, and replays those of any
 // implementation. Tarn plays both roles from the recorded keys and randomness,
-// and each role must read and write exactly the recorded messages.
+// and each role must read and write exactly the recorded messages. Of a
+// handshake with a real peer, it records and plays its own side only.
 package edhocvectors
 
 import (
@@ -20,6 +21,9 @@ import (
 func Replay(data []byte) ([]vectorcheck.Result, error) {
 	var refusals []vectorcheck.Result
 	results, err := vectorcheck.Cases(data, "message_1", func(v *Vector) error {
+		if v.Live != nil {
+			return v.checkLive()
+		}
 		err := v.check()
 		if err == nil {
 			for _, c := range v.Invalid {
@@ -39,6 +43,7 @@ type Vector struct {
 	Suite      int64       `json:"suite"`
 	SuitesI    []int64     `json:"suites_i"`
 	Algorithms *algorithms `json:"algorithms,omitzero"`
+	Live       *live       `json:"live,omitzero"`
 	Initiator  party       `json:"initiator"`
 	Responder  party       `json:"responder"`
 
