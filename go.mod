@@ -5,6 +5,7 @@ go 1.26.0
 require (
 	github.com/bwesterb/go-ristretto v1.2.4
 	github.com/cloudflare/circl v1.6.5
+	github.com/eclipse/paho.golang v0.24.0
 	github.com/fxamacker/cbor/v2 v2.10.0
 	github.com/gtank/ristretto255 v0.2.0
 	github.com/nats-io/jwt/v2 v2.8.3

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,10 +21,13 @@ import (
 // need no such type: use the client's Put, Get and Delete on [TargetOf] the name.
 //
 // A gateway's refusal is a [*coap.StatusError]. The entries that it returns
-// have only their Cursor, ID and Data. A Collection is safe for concurrent use.
+// have no Expires or Mark. A Collection is safe for concurrent use.
 type Collection struct {
 	Client *coap.Client
 	Name   string // the path after /objects/, not percent-encoded
+	// ContentFormat is kept with each entry that is posted. For sealed data it is that
+	// of the content. A gateway of the first release does not keep it.
+	ContentFormat Format
 
 	announced   atomic.Pointer[abe.SeriesID] // whose header was posted last
 	unchecked   atomic.Bool                  // a gateway has shown that it does not look for that header
@@ -33,7 +37,8 @@ type Collection struct {
 const (
 	// unavailableTries is how often a request goes to gateways that answer 5.03.
 	unavailableTries = 4
-	retryPause       = retryAfter * time.Second
+	// staleFor is the pause before a store is asked again, if its answer may be stale.
+	staleFor = retryAfter * time.Second
 )
 
 // Post appends data under an ID of 1 to [MaxIDSize] bytes, such as one from
@@ -61,7 +66,7 @@ func (c *Collection) do(ctx context.Context, method coap.Code, query string, bod
 		if errors.Is(err, coap.ErrChanged) {
 			continue
 		}
-		if err := pause(ctx); err != nil {
+		if err := pause(ctx, cmp.Or(c.Client.Transmission.AckTimeout, retryAfter*time.Second)); err != nil {
 			return nil, err
 		}
 	}
@@ -73,6 +78,9 @@ func (c *Collection) once(ctx context.Context, method coap.Code, target string, 
 		return nil, err
 	}
 	req.Idempotent = true
+	if method == coap.POST {
+		c.ContentFormat.state(req)
+	}
 	resp, err := c.Client.Do(req)
 	if err != nil {
 		return nil, err
@@ -92,9 +100,9 @@ func hasCode(err error, code coap.Code) bool {
 	return ok && status.Code == code
 }
 
-func pause(ctx context.Context) error {
+func pause(ctx context.Context, d time.Duration) error {
 	select {
-	case <-time.After(retryPause):
+	case <-time.After(d):
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)

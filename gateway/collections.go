@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"strconv"
 
 	"github.com/tarn/tarn/coap"
 	"github.com/tarn/tarn/internal/cbor"
@@ -23,7 +22,7 @@ func (h *Objects) readEntry(c *call, id string) (*coap.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tagged(formatOctets, e.Data), nil
+	return tagged(e.Format.served(c.Request), e.Data), nil
 }
 
 // describe returns what is under a name, without its body.
@@ -35,30 +34,48 @@ func describe(ctx context.Context, store Store, name string) (Object, error) {
 	return o, body.Close()
 }
 
-func (h *Objects) readPage(c *call, cursor string) (*coap.Response, error) {
-	after, err := strconv.ParseUint(cursor, 10, 64)
+// readPage serves the bare page that a reader of the first release asks for.
+func (h *Objects) readPage(c *call) (*coap.Response, error) {
+	from, err := placeOf(c)
 	if err != nil {
-		return coap.Errorf(coap.BadRequest, "a cursor is a whole number"), nil
-	}
-	if err := h.checkPlace(c, after); err != nil {
 		return nil, err
 	}
 	var page []byte
 	count := 0
-	for e, err := range h.Store.Entries(c.Context(), c.name, after) {
-		switch damaged := errors.Is(err, ErrDamaged); {
-		case damaged && count > 0: // the reader gets these, and then asks for the next
-			return tagged(formatEntries, cbor.AppendNull(page)), nil
-		case damaged && e.Cursor != 0:
-			return nil, lostEntry{err, e.Cursor}
-		case err != nil:
-			return nil, err
-		}
-		if page, count = appendEntry(page, e), count+1; pageIsFull(count, len(page)) {
-			break
-		}
+	more, err := h.eachEntry(c, from.Cursor, func(e Entry) bool {
+		page, count = appendEntry(page, e), count+1
+		return !pageIsFull(count, len(page))
+	})
+	if err != nil {
+		return nil, err
+	}
+	if more && !pageIsFull(count, len(page)) {
+		page = cbor.AppendNull(page)
 	}
 	return tagged(formatEntries, page), nil
+}
+
+// eachEntry passes the entries after a cursor to add, until that returns false. It
+// reports whether there may be more.
+func (h *Objects) eachEntry(c *call, after uint64, add func(Entry) bool) (more bool, _ error) {
+	if err := h.checkPlace(c, after); err != nil {
+		return false, err
+	}
+	added := false
+	for e, err := range h.Store.Entries(c.Context(), c.name, after) {
+		switch damaged := errors.Is(err, ErrDamaged); {
+		case damaged && added: // the reader gets these, and then asks for the next
+			return true, nil
+		case damaged && e.Cursor != 0:
+			return false, lostEntry{err, e.Cursor}
+		case err != nil:
+			return false, err
+		case !add(e):
+			return true, nil
+		}
+		added = true
+	}
+	return false, nil
 }
 
 // checkPlace refuses a cursor that could hide entries from its reader. Unless the
@@ -88,7 +105,7 @@ func (h *Objects) checkPlace(c *call, cursor uint64) error {
 	switch {
 	case errors.Is(err, ErrDamaged), errors.Is(err, ErrNotFound):
 		return nil // an entry that has been read must not block those after it
-	case err == nil && (Place{cursor, check}).contradicts(e):
+	case err == nil && (Place{cursor, check}).contradicts(e.Place()):
 		return errLostPlace
 	}
 	return err

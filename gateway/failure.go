@@ -53,6 +53,7 @@ var refusals = map[error]coap.Code{
 	ErrQuota:      coap.RequestEntityTooLarge,
 	ErrConflict:   coap.Conflict,
 	errNoHeader:   coap.PreconditionFailed,
+	errBadPlace:   coap.BadRequest,
 	errLostPlace:  coap.PreconditionFailed,
 	errIncomplete: coap.RequestEntityIncomplete,
 }

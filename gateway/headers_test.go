@@ -56,7 +56,9 @@ func (s *site) store() gateway.Store { return s.objects.Load().Store }
 
 func (s *site) ServeCoAP(r *coap.Request) *coap.Response {
 	s.requests.Add(1)
-	if s.first && slices.ContainsFunc(r.Query, func(q string) bool { return q == "reading" || q == "batch" || strings.HasPrefix(q, "check=") }) {
+	if s.first && slices.ContainsFunc(r.Query, func(q string) bool {
+		return q == "reading" || q == "batch" || q == "feed" || strings.HasPrefix(q, "check=")
+	}) {
 		return coap.Errorf(coap.BadRequest, "no such query argument")
 	}
 	resp := s.objects.Load().ServeCoAP(r)

@@ -73,9 +73,9 @@ var routes = map[coap.Code]struct {
 	need  Permission
 	query []string
 }{
-	coap.GET:    {(*Objects).get, Read, []string{resource.QueryID, resource.QueryBy, queryAfter, queryCheck, QueryWait}},
+	coap.GET:    {(*Objects).get, Read, []string{resource.QueryID, resource.QueryBy, queryAfter, queryCheck, queryFeed, QueryWait}},
 	coap.PUT:    {(*Objects).put, Write, nil},
-	coap.POST:   {(*Objects).post, Write, []string{resource.QueryID, resource.QueryReading, queryBatch}},
+	coap.POST:   {(*Objects).post, Write, []string{resource.QueryID, resource.QueryReading, queryBatch, queryFormat}},
 	coap.DELETE: {(*Objects).delete, Delete, nil},
 }
 
@@ -107,10 +107,12 @@ func (h *Objects) ServeCoAP(r *coap.Request) *coap.Response {
 			return coap.Errorf(coap.BadRequest, "a %v takes no query argument %.32q", r.Method, key)
 		}
 	}
-	if isListing(name) {
+	switch _, isFeed := r.QueryValue(queryFeed); {
+	case isListing(name) && isFeed:
+		route.serve = (*Objects).feed
+	case isListing(name):
 		return acceptable(r, h.list(c))
-	}
-	if !c.may(route.need) {
+	case !c.may(route.need):
 		return coap.Errorf(coap.Forbidden, "no rule lets this peer %v that name", route.need)
 	}
 	resp, err := route.serve(h, c)
@@ -168,8 +170,11 @@ func (h *Objects) read(c *call) (*coap.Response, error) {
 	if id, ok := c.QueryValue(resource.QueryID); ok {
 		return h.readEntry(c, id)
 	}
-	if after, ok := c.QueryValue(queryAfter); ok {
-		return h.readPage(c, after)
+	if _, ok := c.QueryValue(queryFeed); ok {
+		return h.namePage(c)
+	}
+	if _, ok := c.QueryValue(queryAfter); ok {
+		return h.readPage(c)
 	}
 	o, body, err := h.Store.Get(c.Context(), c.name)
 	if err != nil {
@@ -178,7 +183,7 @@ func (h *Objects) read(c *call) (*coap.Response, error) {
 	if o.IsCollection() {
 		return tagged(formatCBOR, encodeCursors(o)), body.Close()
 	}
-	resp := content(formatOctets, nil)
+	resp := content(o.Format.served(c.Request), nil)
 	resp.Body, resp.Size = download{io.NewSectionReader(body, 0, o.Size), body}, o.Size
 	resp.Options.Set(coap.ETag, o.Version[:])
 	return resp, nil
@@ -196,7 +201,7 @@ func (h *Objects) put(c *call) (*coap.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := Object{Name: c.name, Owner: c.owner, Size: c.Size, Modified: now, Expires: expires}
+	o := Object{Name: c.name, Owner: c.owner, Format: formatOf(c.Request), Size: c.Size, Modified: now, Expires: expires}
 	rand.Read(o.Version[:])
 	body := h.puts.begin(c, allowance.Quota.Bytes)
 	defer body.end()

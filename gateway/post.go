@@ -25,13 +25,14 @@ func (h *Objects) post(c *call) (*coap.Response, error) {
 	id, named := c.QueryValue(resource.QueryID)
 	_, isReading := c.QueryValue(resource.QueryReading)
 	_, isBatch := c.QueryValue(queryBatch)
+	format, wellFormed := postedFormat(c.Request)
 	what, limit := "an entry of a collection", MaxEntrySize
 	if isBatch {
 		what, limit = "a batch", MaxBatchSize
 	}
 	switch {
-	case isBatch && !slices.Equal(c.Query, []string{queryBatch}):
-		return coap.Errorf(coap.BadRequest, "the query of a batch is %q alone", queryBatch), nil
+	case !wellFormed:
+		return coap.Errorf(coap.BadRequest, "the query of a batch is %q, with or without %s=NUMBER", queryBatch, queryFormat), nil
 	case named && isReading:
 		return coap.Errorf(coap.BadRequest, "a reading's id follows from its data"), nil
 	case named && !validID(id):
@@ -48,7 +49,7 @@ func (h *Objects) post(c *call) (*coap.Response, error) {
 	case len(data) > limit:
 		return tooLarge(what, limit), nil
 	case isBatch:
-		return h.postBatch(c, body, data)
+		return h.postBatch(c, body, data, format)
 	case isReading:
 		if id, _, named = readingID(data); !named {
 			return coap.Errorf(coap.BadRequest, "%d bytes are too few for a reading", len(data)), nil
@@ -56,7 +57,7 @@ func (h *Objects) post(c *call) (*coap.Response, error) {
 	case !named:
 		id = NewID()
 	}
-	receipts, err := h.add(c, []Entry{{ID: id, Data: data}})
+	receipts, err := h.add(c, []Entry{{ID: id, Data: data}}, format)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +70,7 @@ func (h *Objects) post(c *call) (*coap.Response, error) {
 
 // postBatch answers with how many of a batch's entries the collection holds. It is an
 // error only if the first is refused, so that an error never hides a stored entry.
-func (h *Objects) postBatch(c *call, body *upload, batch []byte) (*coap.Response, error) {
+func (h *Objects) postBatch(c *call, body *upload, batch []byte, format Format) (*coap.Response, error) {
 	entries, err := decodeBatch(batch)
 	if err != nil {
 		return coap.Errorf(coap.BadRequest, "%v", err), nil
@@ -77,7 +78,7 @@ func (h *Objects) postBatch(c *call, body *upload, batch []byte) (*coap.Response
 	if err := body.hold(len(entries) * entryCost); err != nil {
 		return nil, err
 	}
-	receipts, err := h.add(c, entries)
+	receipts, err := h.add(c, entries, format)
 	if len(receipts) == 0 {
 		return nil, err
 	}
@@ -90,14 +91,14 @@ func (h *Objects) postBatch(c *call, body *upload, batch []byte) (*coap.Response
 }
 
 // add stores entries that have an ID and Data, as [Store.Append] does.
-func (h *Objects) add(c *call, entries []Entry) (receipts []Receipt, err error) {
+func (h *Objects) add(c *call, entries []Entry, format Format) (receipts []Receipt, err error) {
 	ctx, allowance := c.Context(), c.rules.allowance(c.Peer)
 	now, expires, err := h.clock.Stamp(ctx, h.Store, allowance.Retention)
 	if err != nil {
 		return nil, err
 	}
 	for i, e := range entries {
-		entries[i] = Entry{Cursor: uint64(max(1, now.UnixMicro())), ID: e.ID, Data: e.Data, Added: now, Expires: expires}
+		entries[i] = Entry{Cursor: uint64(max(1, now.UnixMicro())), ID: e.ID, Data: e.Data, Format: format, Added: now, Expires: expires}
 	}
 	type kind struct {
 		series    abe.SeriesID

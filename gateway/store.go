@@ -112,7 +112,8 @@ type Store interface {
 	// is no longer the state of anything: an object that was replaced, an entry that was
 	// removed, or the removal of a name that is in use again or was [RemovalPatience] ago.
 	// An ErrDamaged stands for changes that are lost. It comes with the Cursor that is past
-	// them, and with their Name if that is known, and the rest follow.
+	// them, and with their Name if that is known, and the rest follow. If ctx ends, the
+	// error comes with the Cursor that the search has reached.
 	Feed(ctx context.Context, prefix string, after FeedCursor) iter.Seq2[Change, error]
 
 	// Watch calls changed after each change to name, until stop is called. A name that

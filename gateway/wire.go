@@ -15,16 +15,18 @@ import (
 // Content-Formats, from the CoRE parameters registry.
 const (
 	formatLinks   = 40 // application/link-format: a listing
-	formatOctets  = 42 // application/octet-stream: an object, or one entry
+	formatOctets  = 42 // application/octet-stream: an object or an entry, unless its writer said otherwise
 	formatCBOR    = 60 // application/cbor: a collection's cursors, or the answer to a batch
 	formatEntries = 63 // application/cbor-seq: a page of entries
 )
 
 // Query arguments.
 const (
-	queryAfter = "after" // a cursor
-	queryCheck = "check" // of the entry that had that cursor
-	queryBatch = "batch" // the body is many entries
+	queryAfter  = "after"  // a cursor
+	queryCheck  = "check"  // of the entry that had that cursor
+	queryFeed   = "feed"   // asks for items with their facts
+	queryBatch  = "batch"  // the body is many entries
+	queryFormat = "format" // the Content-Format of each of those
 )
 
 // QueryWait is the query argument that makes a GET of a free name succeed, as
@@ -61,7 +63,7 @@ const (
 	pageEntries = 256
 	pageBytes   = 64 << 10
 
-	maxPageSize = pageBytes + MaxEntrySize + MaxIDSize + 32
+	maxPageSize = pageBytes + MaxEntrySize + MaxNameSize + 512 // the last item, its facts, and the page's own
 )
 
 func pageIsFull(entries, size int) bool { return entries >= pageEntries || size >= pageBytes }

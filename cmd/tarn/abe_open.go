@@ -16,8 +16,9 @@ func newABEOpenCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "open --key FILE",
 		Short: "Open a sealed object, or a file of readings",
-		Long: `Open a sealed object, or a file of readings from "tarn abe seal --lines". The exit
-status is 3 if the key does not open it, or a required signature is missing.
+		Long: `Open a sealed object, or a file of readings from "tarn abe seal --lines", or a
+collection that "tarn initiator get" fetched without --open. The exit status is 3
+if the key does not open it, or a required signature is missing.
 
 A file named by --out appears only once the whole object has been checked.
 Standard output gets each 64 KiB as it is checked, so look at the exit status

@@ -11,7 +11,11 @@ import (
 	"github.com/tarn/tarn/cmd/tarn/internal/initiator"
 	"github.com/tarn/tarn/cmd/tarn/internal/inout"
 	"github.com/tarn/tarn/cmd/tarn/internal/progress"
+	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/gateway/feed"
+	"github.com/tarn/tarn/gateway/forward"
 	"github.com/tarn/tarn/internal/file/safefile"
+	"github.com/tarn/tarn/internal/text/units"
 )
 
 // receive makes cmd take the flags that say where content goes and whether to open
@@ -20,9 +24,11 @@ func receive(cmd *cobra.Command, action func(context.Context, *initiator.Conn, i
 	var r initiator.Reception
 	out, flags := inout.Output{Perm: safefile.Public}, cmd.Flags()
 	pathVar(flags, &out.Path, "out", written, "write the content to `file` (default standard output)")
-	uintVar(flags, &r.After, "after", "read a collection from the entry after this `cursor`")
-	pathVar(flags, &r.CursorFile, "cursor", written, "keep the place in a collection in this `file`, and go on from there")
+	uintVar(flags, &r.After, "after", "read a collection or a prefix from after this `cursor`")
+	pathVar(flags, &r.CursorFile, "cursor", written, "keep the place in a collection or a prefix in this `file`, and go on from there")
 	intVar(flags, &r.Count, "count", 0, "stop after this `number` of entries or versions")
+	flags.BoolVar(&r.JSON, "json", false, "write each entry or version as a line of JSON, with its name, cursor, time and writer")
+	flags.Var((*units.Size)(&r.MaxObject), "max-object", "the `size` of the largest object to take from a prefix, or as JSON (default 64MiB)")
 	loadOpener := openFlags(cmd)
 
 	return initiate(cmd, func(ctx context.Context, c *initiator.Conn) error {
@@ -47,7 +53,12 @@ func receive(cmd *cobra.Command, action func(context.Context, *initiator.Conn, i
 func explainReception(err error) error {
 	entry, stopped := errors.AsType[*initiator.EntryError](err)
 	_, unsealed := errors.AsType[*initiator.UnsealedError](err)
+	undelivered, failed := errors.AsType[*feed.DeliveryError](err)
 	switch {
+	case errors.Is(err, gateway.ErrTooLarge):
+		return withHint(err, "raise --max-object, or get the object by itself, without --json")
+	case failed && errors.Is(err, forward.ErrRejected) && undelivered.Cursor != 0:
+		return withHint(err, "it is from %s; to go on without it, use --after %d", gateway.TargetOf(undelivered.Name), undelivered.Cursor)
 	case stopped && errors.Is(err, abe.ErrLaterEpoch):
 		return withHint(err, `get a new key with "tarn abe fetch" or "tarn abe refresh", and run this again; `+
 			"to do without the entry, %s", howToPass(entry))
@@ -55,8 +66,8 @@ func explainReception(err error) error {
 		return withHint(err, "to go on past it, %s; if the entries are not sealed, leave out --open", howToPass(entry))
 	case unsealed:
 		return withHint(err, "leave out --open to get it as it is")
-	case errors.Is(err, initiator.ErrCursorFile):
-		return withHint(err, "give each collection a --cursor file of its own; a new one starts at the oldest entry")
+	case errors.Is(err, feed.ErrCursorFile):
+		return withHint(err, "give each collection or prefix a --cursor file of its own; a new one starts at the oldest entry")
 	}
 	return err
 }
@@ -98,12 +109,17 @@ func newGetCommand() *cobra.Command {
 		Use:   "get URL --key FILE --trust PATH",
 		Short: "Fetch an object or a collection, or list what a gateway holds",
 		Long: `Fetch an object as it is, or the entries of a collection, one to a line.
-/objects, or a path under it that ends in a slash, lists what a gateway holds.
+/objects, or a path under it that ends in a slash, lists what a gateway holds. With
+--cursor or --json it fetches every entry and object under that prefix instead.
+
+Sealed entries that are not opened are written as JSON, which "tarn abe open" reads.
 
 With --out, the download of an object goes on where an earlier run stopped, unless
 the object has changed.`,
 		Example: `  tarn initiator get coap://127.0.0.1/objects/vitals --key medic.key --trust gateway.cred \
       --open medic.abekey --out copy.jpg
+  tarn initiator get coap://127.0.0.1/objects/ward/ --key medic.key --trust gateway.cred \
+      --open medic.abekey --cursor ward.cursor --json
   tarn initiator get coap://127.0.0.1/objects --key medic.key --trust gateway.cred`,
 	}
 	return receive(cmd, func(ctx context.Context, c *initiator.Conn, r initiator.Reception) error {
@@ -117,20 +133,37 @@ the object has changed.`,
 func newObserveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "observe URL --key FILE --trust PATH",
-		Short: "Follow an object as it changes, or a collection as it grows",
-		Long: `Follow an object as it changes, or a collection as it grows, until interrupted.
-It waits for a name that is still free, and outlasts a restart of the gateway.
+		Short: "Follow an object, a collection or a prefix, and print or forward what comes",
+		Long: `Follow an object as it changes, a collection as it grows, or every name under a
+prefix that ends in a slash, until interrupted. It waits for a name that is still
+free, and for a gateway that is away.
 
 Each version or entry is written in turn, and ends with a newline. With --out,
-each version of an object replaces the file, and entries are appended to it.
+each version of one object replaces the file, and all else is appended to it.
 A version may be skipped if a newer one is there already; an entry never is.
 
 An entry that was sealed after a rotation may need a refreshed key. The key file
-is then read again; if it has not been refreshed, the command stops at that entry.`,
+is then read again. If it has not been refreshed, the command stops at that entry;
+under a prefix it goes on, and comes back for the entry once the key has changed.
+
+With --to, each reading goes as JSON to an MQTT broker or an HTTP server, and the
+cursor moves only once that has acknowledged it.`,
 		Example: `  tarn initiator observe coap://127.0.0.1/objects/pulse --key medic.key --trust gateway.cred \
-      --open medic.abekey --cursor pulse.cursor`,
+      --open medic.abekey --cursor pulse.cursor
+  tarn initiator observe coap://127.0.0.1/objects/ward/ --key medic.key --trust gateway.cred \
+      --open medic.abekey --cursor ward.cursor --to mqtts://broker.example/ward --to-login broker.login`,
 	}
+	patience, openBackend := waitFlag(cmd), forwardFlags(cmd)
 	return receive(cmd, func(ctx context.Context, c *initiator.Conn, r initiator.Reception) error {
-		return c.Follow(untilInterrupted(ctx), r)
+		c.Patience = patience()
+		backend, err := openBackend()
+		if err != nil {
+			return err
+		}
+		if backend == nil {
+			return c.Follow(untilInterrupted(ctx), r)
+		}
+		r.To = backend
+		return errors.Join(c.Follow(untilInterrupted(ctx), r), backend.Close())
 	})
 }

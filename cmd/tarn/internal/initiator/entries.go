@@ -1,17 +1,15 @@
 package initiator
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"iter"
 
 	"github.com/tarn/tarn/abe"
 	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/gateway/feed"
 )
 
 // An EntryError is the entry at which a reader stopped, without moving past it.
@@ -25,217 +23,161 @@ type EntryError struct {
 
 func (e *EntryError) Unwrap() error { return e.error }
 
-// start returns the place to read from: the later of the cursor's file and After.
-func (r *receiver) start() gateway.Place {
-	if r.After > r.cursor.after {
-		r.cursor.moveTo(gateway.Place{Cursor: r.After})
-	}
-	return gateway.Place{Cursor: r.cursor.after, Check: r.cursor.check}
-}
-
-// getEntries writes the entries that are there now.
-func (r *receiver) getEntries(ctx context.Context, w io.Writer) error {
-	if err := r.copyEntries(ctx, w, r.conn.Collection().Pages(ctx, r.start()), false); err != nil {
-		return err
-	}
-	return r.cursor.settle(w)
-}
-
-// followEntries writes those too that are added later.
-func (r *receiver) followEntries(ctx context.Context, w io.Writer) error {
-	return r.copyEntries(ctx, w, r.conn.Collection().FollowPages(ctx, r.start()), true)
-}
-
-// copyEntries writes each entry as a line, and moves the cursor past it. It is an
-// error if some entries do not open and none does.
-func (r *receiver) copyEntries(ctx context.Context, w io.Writer, pages iter.Seq2[[]gateway.Entry, error], live bool) error {
-	c := &entryCopy{receiver: r, out: w, live: live, opener: r.newEntryOpener(ctx)}
-	if err := c.takeAll(ctx, pages); err != nil && (!live || !errors.Is(err, context.Canceled)) {
-		return err
-	}
-	if c.written == 0 && c.firstSkip != nil {
-		return c.firstSkip
-	}
-	// Otherwise a gateway could empty the output file, with status 0, by answering that a
-	// signed object is an empty collection. With a cursor, a collection is what was asked for.
-	if c.written == 0 && !live && !r.cursor.given() && r.Opener != nil && len(r.Opener.Signers) > 0 {
-		return fmt.Errorf("%w: the gateway has an empty collection under the name", abe.ErrSignature)
-	}
-	r.conn.remarkf("entries: %d, passed over: %d, cursor: %d", c.written, c.skipped, r.cursor.after)
-	return nil
-}
-
-// An entryCopy is one run of copyEntries.
+// An entryCopy is one run over a feed. It tells the user what the reader meets.
 type entryCopy struct {
 	*receiver
-	out    io.Writer
+	reader *feed.Reader
 	live   bool
-	opener *entryOpener
-
-	pending []byte // lines that the cursor has passed, and out has yet to get
-	begun   bool   // out has been written to
-	failure error  // of out, after which the cursor must not be saved
+	sink   feed.Sink
 
 	written, skipped int
 	firstSkip        error
-	lastCause        string // of a reading that was passed over
-
-	keysDigest string // of the Opener's keys
-	forgetting bool   // the user has been told that the backlog is full
+	// reported has the series that do not open, each of which gets one remark.
+	reported map[abe.SeriesID]bool
 }
 
-// takeAll takes the backlog and then the pages, until Count entries have been written.
-func (c *entryCopy) takeAll(ctx context.Context, pages iter.Seq2[[]gateway.Entry, error]) error {
-	if err := c.retryBacklog(ctx); err != nil || c.isFull() {
+// maxReported bounds that map, for an observer that runs for years.
+const maxReported = 1 << 16
+
+// newEntryCopy sends nothing yet, and fails if the cursor's file cannot be used.
+func (r *receiver) newEntryCopy(live bool) (*entryCopy, error) {
+	c := &entryCopy{receiver: r, live: live, reported: map[abe.SeriesID]bool{}}
+	c.reader = &feed.Reader{
+		Client: r.conn.Client, Name: r.conn.Collection().Name,
+		// What get writes to a file appears only at the end, and the cursor must not be ahead of it.
+		CursorFile: r.CursorFile, HoldCursor: !live,
+		After: r.After, Count: r.Count, MaxObject: r.MaxObject,
+		Unopened: c.passOver,
+		Warnf:    func(format string, args ...any) { r.conn.remarkf("warning: "+format, args...) },
+	}
+	if r.Opener != nil {
+		c.reader.Origin = r.Opener.Origin()
+	}
+	if r.Opener != nil && len(r.Opener.Keys) > 0 {
+		c.reader.Keys = r.currentKeys
+	}
+	_, err := c.reader.Cursor()
+	return c, err
+}
+
+// currentKeys is a [feed.KeySource].
+func (r *receiver) currentKeys(context.Context, bool) ([]abe.UserKey, error) {
+	if r.RefreshedKeys == nil {
+		return r.Opener.Keys, nil
+	}
+	keys, err := r.RefreshedKeys()
+	if err == nil && len(keys) > 0 {
+		r.conn.remarkf("the key file has changed, and is read again")
+		r.Opener.Keys = keys
+	}
+	return r.Opener.Keys, err
+}
+
+// get writes the entries that are there now.
+func (c *entryCopy) get(ctx context.Context) error {
+	err := c.Out.Replace(func(w io.Writer) error { return c.copyTo(ctx, c.newLineSink(w)) })
+	if stop, stopped := errors.AsType[*EntryError](err); stopped && c.written > 0 && !c.Out.IsStream() {
+		stop.Unwritten = c.written
+		return err
+	} else if err != nil && !stopped {
 		return err
 	}
-	for page, err := range pages {
-		if err == nil {
-			err = c.endPage(c.takePage(ctx, page))
-		}
-		if err != nil || c.isFull() {
-			return err
-		}
+	return errors.Join(err, c.reader.SaveCursor())
+}
+
+// follow passes on those too that are added later.
+func (c *entryCopy) follow(ctx context.Context) error {
+	if c.To != nil {
+		return c.copyTo(ctx, c.To)
+	}
+	return c.Out.Append(func(w io.Writer) error { return c.copyTo(ctx, c.newLineSink(w)) })
+}
+
+// copyTo runs the reader. It is an error if some entries do not open and none does.
+func (c *entryCopy) copyTo(ctx context.Context, sink feed.Sink) error {
+	run := c.reader.ReadTo
+	if c.live {
+		run = c.reader.FollowTo
+	}
+	c.sink = sink
+	if err := run(ctx, c); err != nil && (!c.live || !errors.Is(ctx.Err(), context.Canceled)) {
+		return err
+	}
+	if err := c.outcome(); err != nil {
+		return err
+	}
+	cursor, err := c.reader.Cursor()
+	c.conn.remarkf("entries: %d, passed over: %d, cursor: %d", c.written, c.skipped, cursor)
+	return err
+}
+
+func (c *entryCopy) outcome() error {
+	switch {
+	case c.written > 0:
+		return nil
+	// Under a prefix that is usual, and a get that failed for it would never move its cursor.
+	case c.firstSkip != nil && (!c.conn.isPrefix() || c.CursorFile == ""):
+		return c.firstSkip
+	// Otherwise a gateway could empty the output file, with status 0, by answering that a
+	// signed object is an empty collection. With a cursor, a collection is what was asked for.
+	case !c.live && !c.hasCursor() && c.Opener != nil && len(c.Opener.Signers) > 0:
+		return fmt.Errorf("%w: the gateway has an empty collection under the name", abe.ErrSignature)
 	}
 	return nil
 }
 
-func (c *entryCopy) takePage(ctx context.Context, page []gateway.Entry) error {
-	// The old keys may open all that is still to come, and the new ones the backlog.
-	if c.Opener != nil && len(c.cursor.backlog.spans) > 0 && c.opener.refreshKeys() {
-		if err := c.retryBacklog(ctx); err != nil {
-			return err
+// Deliver implements [feed.Sink].
+func (c *entryCopy) Deliver(ctx context.Context, readings []feed.Reading) (int, error) {
+	taken, err := c.sink.Deliver(ctx, readings)
+	c.written += taken
+	for _, reading := range readings[:taken] {
+		if c.Opener != nil {
+			c.describe(c.Opener.Describe(reading.Seal))
 		}
 	}
-	for _, e := range page {
-		if c.opener.failure != nil || c.isFull() {
-			break
-		}
-		if err := c.take(ctx, e); err != nil {
-			return err
-		}
-	}
-	return c.opener.failure
-}
-
-// endPage writes the lines of a page that ended with stop, which may be nil, and saves
-// an observer's place. To save it for each entry would cost several syncs for each.
-func (c *entryCopy) endPage(stop error) error {
-	err := c.flush()
-	if err == nil && c.live {
-		err = c.checkpoint(c.out)
-	}
-	return cmp.Or(err, stop)
-}
-
-func (c *entryCopy) isFull() bool { return c.Count > 0 && c.written == c.Count }
-
-// take writes one entry, passes over it or stops at it.
-func (c *entryCopy) take(ctx context.Context, e gateway.Entry) error {
-	switch after := c.cursor.after; {
-	case e.Cursor <= after:
-		c.cursor.backlog = backlog{}
-		c.conn.remarkf("warning: the collection is not the one that was read up to cursor %d, as after a restore; "+
-			"starting again from its oldest entry, so some may come twice", after)
-		c.cursor.moveTo(gateway.Place{Cursor: e.Cursor - 1})
-	case after != 0 && e.Cursor != after+1:
-		c.conn.remarkf("warning: any entries after cursor %d have expired, been deleted or been lost in a restore, up to %d", after, e.Cursor)
-	}
-	content, ok, err := c.opener.open(e.Data)
-	if errors.Is(err, abe.ErrAccess) && c.opener.refreshKeys() {
-		if err := c.retryBacklog(ctx); err != nil || c.isFull() {
-			return err
-		}
-		content, ok, err = c.opener.open(e.Data)
-	}
-	switch {
-	case c.opener.failure != nil:
-		return c.opener.failure
-	case err != nil:
-		err = c.passOver(e, err)
-	case ok:
-		c.write(content)
-	}
-	if err == nil {
-		c.cursor.moveTo(e.Place())
-	}
-	return err
+	return taken, err
 }
 
 // passOver tells the user of an entry that did not open, or returns why to stop at it.
-func (c *entryCopy) passOver(e gateway.Entry, cause error) error {
-	err := fmt.Errorf("entry %q: %w", e.ID, cause)
-	_, localFault := errors.AsType[*fs.PathError](cause) // as when a signed entry finds no room to wait in
+func (c *entryCopy) passOver(r feed.Reading, cause error) error {
+	err := fmt.Errorf("%s: %w", c.label(r), cause)
+	// Others' readings lie between, or nobody can open these.
+	usual := errors.Is(cause, abe.ErrAccess) || errors.Is(cause, abe.ErrUnknownSeries)
 	switch {
-	case localFault:
-		return err
-	case errors.Is(cause, abe.ErrLaterEpoch): // a refreshed key may open it
-		return c.stopAt(e, err)
-	case errors.Is(cause, abe.ErrAccess): // a collection may hold entries for other readers
-		c.remember(e)
-	case errors.Is(cause, abe.ErrUnknownSeries): // nobody can open it
-	case !c.live: // an observer often runs unattended, so it reports damage and goes on
-		return c.stopAt(e, err)
+	case c.conn.isPrefix(): // one device must not hold up the rest
+	case errors.Is(cause, abe.ErrLaterEpoch), // a refreshed key may open it
+		!usual && !c.live: // an observer often runs unattended, so it reports damage and goes on
+		return &EntryError{error: err, Cursor: r.Cursor}
 	}
 	c.skipped++
 	c.firstSkip = cmp.Or(c.firstSkip, err)
-
-	// The readings of a series that does not open share one remark.
-	_, isFile := abe.KindOf(e.Data)
-	wholeSeries := !isFile && (errors.Is(cause, abe.ErrAccess) || errors.Is(cause, abe.ErrUnknownSeries))
-	switch {
-	case !wholeSeries:
+	switch series := r.Seal.Series; {
+	case !usual || series == abe.SeriesID{}:
 		c.conn.remarkf("passed over (%d so far): %v", c.skipped, err)
-	case cause.Error() != c.lastCause:
-		c.lastCause = cause.Error()
+	case !c.reported[series]:
+		if len(c.reported) == maxReported {
+			clear(c.reported)
+		}
+		c.reported[series] = true
 		c.conn.remarkf("passed over (%d so far), as the rest of its series will be: %v", c.skipped, err)
 	}
 	return nil
 }
 
-// stopAt returns the error for stopping at e. It saves the place before e, unless
-// the entries before it are about to be dropped with the output file.
-func (c *entryCopy) stopAt(e gateway.Entry, cause error) error {
-	stop := &EntryError{error: cause, Cursor: e.Cursor}
-	if c.written > 0 && !c.live && !c.Out.IsStream() {
-		stop.Unwritten = c.written
-		return stop
+func (c *entryCopy) label(r feed.Reading) string {
+	switch {
+	case r.Name == "":
+		return fmt.Sprintf("changes up to cursor %d", r.Cursor)
+	case r.Entry == "":
+		return gateway.TargetOf(r.Name)
+	case c.conn.isPrefix():
+		return fmt.Sprintf("entry %q of %s", r.Entry, gateway.TargetOf(r.Name))
 	}
-	if err := c.flush(); err != nil {
-		return err
-	}
-	return errors.Join(stop, c.checkpoint(c.out))
+	return fmt.Sprintf("entry %q", r.Entry)
 }
 
-// write adds an entry's content to the output, as a line of its own.
-func (c *entryCopy) write(content []byte) {
-	c.pending = append(append(c.pending, bytes.TrimSuffix(content, []byte("\n"))...), '\n')
-	c.written++
-}
-
-// flush writes the pending lines.
-func (c *entryCopy) flush() error {
-	lines := c.pending
-	if len(lines) == 0 || c.failure != nil {
-		return c.failure
-	}
-	if !c.begun {
-		switch half := halfLine(c.out, lines); {
-		case bytes.HasPrefix(lines, half): // an earlier run was cut short while it wrote these lines
-			lines = lines[len(half):]
-		default:
-			c.conn.remarkf("warning: the output ended in the middle of a line, which is not a whole entry; starting a new one")
-			lines = append([]byte{'\n'}, lines...)
-		}
-	}
-	_, c.failure = c.out.Write(lines)
-	c.pending, c.begun = c.pending[:0], true
-	return c.failure
-}
-
-func (r *receiver) checkpoint(w io.Writer) error {
-	if err := r.cursor.settle(w); err != nil {
-		return err
-	}
-	return r.cursor.save()
+// isPrefix reports whether the target stands for many names on a gateway.
+func (c *Conn) isPrefix() bool {
+	collection := c.Collection()
+	return collection != nil && gateway.Feed{Name: collection.Name}.IsPrefix()
 }

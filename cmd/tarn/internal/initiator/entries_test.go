@@ -8,10 +8,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/tarn/tarn/abe"
 	"github.com/tarn/tarn/cmd/tarn/internal/sealing"
-	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/gateway/feed"
 	"github.com/tarn/tarn/internal/test/must"
 )
 
@@ -32,10 +33,7 @@ func TestNoEntryIsGluedToAHalfLine(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "out")
 		must.Succeed(t, os.WriteFile(path, []byte(c.before), 0o600))
 		out := must.Get(os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0))
-		r := &receiver{conn: &Conn{remarkf: t.Logf}}
-		err := r.copyEntries(t.Context(), out, func(yield func([]gateway.Entry, error) bool) {
-			yield([]gateway.Entry{{Cursor: 1, Data: []byte(c.entry)}}, nil)
-		}, true)
+		_, err := (&lineSink{out: out, remarkf: t.Logf}).Deliver(t.Context(), []feed.Reading{{Data: []byte(c.entry)}})
 		must.Succeed(t, errors.Join(err, out.Close()))
 		if got := string(must.Get(os.ReadFile(path))); got != c.want {
 			t.Errorf("%q and %q make %q, want %q", c.before, c.entry, got, c.want)
@@ -43,19 +41,11 @@ func TestNoEntryIsGluedToAHalfLine(t *testing.T) {
 	}
 }
 
-func TestLiveReaderTakesNoLocalFaultForDamage(t *testing.T) {
-	c := &entryCopy{receiver: &receiver{conn: &Conn{remarkf: t.Logf}}, live: true}
-	if full := (&fs.PathError{Op: "write", Path: "spool", Err: fs.ErrPermission}); !errors.Is(c.passOver(gateway.Entry{}, full), full) {
-		t.Error("it passed over the entry")
-	}
-}
-
 // A gateway may answer that an object is a collection with no entries.
 func TestNothingDoesNotPassAsSigned(t *testing.T) {
 	for after, want := range map[uint64]error{0: abe.ErrSignature, 7: nil} {
-		r := &receiver{conn: &Conn{remarkf: t.Logf}, cursor: cursor{after: after}}
-		r.Opener = &sealing.Opener{Signers: []sealing.Signer{{Name: "vendor"}}}
-		if err := r.copyEntries(t.Context(), io.Discard, func(func([]gateway.Entry, error) bool) {}, false); !errors.Is(err, want) {
+		r := &receiver{Reception: Reception{After: after, Opener: &sealing.Opener{Signers: []sealing.Signer{{Name: "vendor"}}}}}
+		if err := (&entryCopy{receiver: r}).outcome(); !errors.Is(err, want) {
 			t.Errorf("after cursor %d: got %v, want %v", after, err, want)
 		}
 	}
@@ -82,41 +72,67 @@ func (d *fillingDisk) Sync() error {
 
 // An observer is cut short at every byte of its output, and run again.
 func TestPlaceIsSavedByThePageAndLosesNothing(t *testing.T) {
-	pages, all := [][]string{{"71", "72", "7"}, {"7", "7", "73", "a"}}, "71\n72\n7\n7\n7\n73\na\n"
-	for room := range len(all) + 1 {
-		dir := t.TempDir()
-		run := func(room int) (syncs int, _ error) {
-			disk := &fillingDisk{File: must.Get(os.OpenFile(filepath.Join(dir, "out"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)), room: room}
-			defer disk.Close()
-			r := &receiver{conn: &Conn{remarkf: t.Logf}, cursor: cursor{collection: "/objects/a", file: filepath.Join(dir, "place")}}
-			must.Succeed(t, r.cursor.load())
-			err := r.copyEntries(t.Context(), disk, func(yield func([]gateway.Entry, error) bool) {
-				var n uint64
-				for _, lines := range pages {
-					var page []gateway.Entry
-					for _, line := range lines {
-						n++
-						page = append(page, gateway.Entry{Cursor: n, Data: []byte(line)})
-					}
-					if n > r.cursor.after && !yield(page, nil) {
-						return
-					}
+	synctest.Test(t, func(t *testing.T) {
+		const all, pages = "71\n72\n7\n7\n7\n73\na\n", 2
+		client := serveLines(t, strings.Fields(all)...)
+		for room := range len(all) + 1 {
+			dir := t.TempDir()
+			run := func(room int) (syncs int, _ error) {
+				disk := &fillingDisk{File: must.Get(os.OpenFile(filepath.Join(dir, "out"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)), room: room}
+				defer disk.Close()
+				r := &feed.Reader{Client: client, Name: "a", CursorFile: filepath.Join(dir, "place"), Count: 3}
+				sink := &lineSink{out: disk, durable: true, remarkf: t.Logf}
+				err := r.ReadTo(t.Context(), sink)
+				if r.Count = 0; err == nil {
+					err = r.ReadTo(t.Context(), sink)
 				}
-			}, true)
-			return disk.syncs, err
-		}
-		if syncs, err := run(room); (err == nil) != (room == len(all)) || syncs > len(pages) {
-			t.Errorf("with room for %d bytes: %d syncs, and %v", room, syncs, err)
-		}
-		must.Get(run(len(all)))
-		got, due := string(must.Get(os.ReadFile(filepath.Join(dir, "out")))), all
-		for line := range strings.Lines(got) {
-			if due = strings.TrimPrefix(due, line); !strings.Contains("\n"+all, "\n"+line) {
-				t.Errorf("after %d bytes, the output has the line %q", room, line)
+				return disk.syncs, err
+			}
+			if syncs, err := run(room); (err == nil) != (room == len(all)) || syncs > pages {
+				t.Errorf("with room for %d bytes: %d syncs, and %v", room, syncs, err)
+			}
+			must.Get(run(len(all)))
+			got, due := string(must.Get(os.ReadFile(filepath.Join(dir, "out")))), all
+			for line := range strings.Lines(got) {
+				if due = strings.TrimPrefix(due, line); !strings.Contains("\n"+all, "\n"+line) {
+					t.Errorf("after %d bytes, the output has the line %q", room, line)
+				}
+			}
+			if due != "" {
+				t.Errorf("after %d bytes, %q lacks %q", room, got, due)
 			}
 		}
-		if due != "" {
-			t.Errorf("after %d bytes, %q lacks %q", room, got, due)
-		}
+	})
+}
+
+// A dyingDisk is a file that takes writes, and fails to sync after the first few.
+type dyingDisk struct {
+	*os.File
+	syncs int
+}
+
+func (d *dyingDisk) Sync() error {
+	if d.syncs--; d.syncs < 0 {
+		return fs.ErrInvalid
 	}
+	return nil
+}
+
+func TestCursorNeverPassesWhatIsNotOnDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		disk := &dyingDisk{must.Get(os.Create(filepath.Join(dir, "out"))), 2}
+		defer disk.Close()
+		r := feed.Reader{Client: serveLines(t, "1", "2", "3", "4"), Name: "a", CursorFile: filepath.Join(dir, "place"), Count: 1}
+		next := r
+		var err error
+		for range 3 {
+			err = r.ReadTo(t.Context(), &lineSink{out: disk, durable: true, remarkf: t.Logf})
+		}
+		var due strings.Builder
+		must.Succeed(t, next.ReadTo(t.Context(), &lineSink{out: &due}))
+		if !errors.Is(err, fs.ErrInvalid) || due.String() != "3\n" {
+			t.Errorf("got %v, and the file has %q next", err, &due)
+		}
+	})
 }

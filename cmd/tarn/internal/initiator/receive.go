@@ -13,6 +13,7 @@ import (
 	"github.com/tarn/tarn/cmd/tarn/internal/sealing"
 	"github.com/tarn/tarn/coap"
 	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/gateway/feed"
 )
 
 // An Output is where received content goes.
@@ -45,6 +46,12 @@ type Reception struct {
 	CursorFile string
 	// Count is the most entries or versions to write, or 0 for no limit.
 	Count int
+	// MaxObject is the size of the largest object to take from a feed, or 0 for the default.
+	MaxObject int64
+	// JSON writes each entry or version with its facts.
+	JSON bool
+	// To, if set, gets an observer's readings in place of Out.
+	To feed.Sink
 	// Progress, if set, is told how much of a fetched object has come.
 	Progress func(done, total int64)
 }
@@ -53,29 +60,43 @@ type Reception struct {
 type receiver struct {
 	Reception
 	conn      *Conn
-	cursor    cursor
-	name      string // what a required signature must bind
-	described string // the protection that the user was last told of
+	entries   *entryCopy // nil unless the target is a name on a gateway
+	name      string     // what a required signature must bind
+	described string     // the protection that the user was last told of
 }
 
 var (
 	errIsCollection = errors.New("the name is a collection")
-	errNoCursor     = errors.New("--after and --cursor are for a collection, and this is not one")
+	errNoCursor     = errors.New("--after and --cursor are for a collection or a prefix, and this is neither")
+	errNoFeed       = errors.New("--json and --to are for a name or a prefix under /objects, without a query")
 )
 
-func (c *Conn) newReceiver(r Reception) (*receiver, error) {
-	place := cursor{collection: c.get.Target(), after: r.After, file: r.CursorFile}
-	err := place.load()
-	return &receiver{Reception: r, conn: c, cursor: place, name: c.objectName()}, err
+func (c *Conn) newReceiver(reception Reception, live bool) (_ *receiver, err error) {
+	r := &receiver{Reception: reception, conn: c, name: c.objectName()}
+	if c.Collection() != nil {
+		r.entries, err = r.newEntryCopy(live)
+	} else if r.needsFacts() {
+		err = fmt.Errorf("%s: %w", c.Target, errNoFeed)
+	}
+	return r, err
 }
 
+func (r *Reception) hasCursor() bool { return r.After != 0 || r.CursorFile != "" }
+
+// needsFacts reports that even an object is to be read as a feed.
+func (r *Reception) needsFacts() bool { return r.JSON || r.To != nil }
+
 // Fetch writes the target: an object as it is, or the entries of a collection or the
-// links of a listing, one to a line. The download of a gateway's object to a file goes
+// links of a listing, one to a line. With a cursor, a prefix is a feed and no listing.
+// The download of a gateway's object to a file goes
 // on where an earlier one stopped.
 func (c *Conn) Fetch(ctx context.Context, reception Reception) error {
-	r, err := c.newReceiver(reception)
+	r, err := c.newReceiver(reception, false)
 	if err != nil {
 		return err
+	}
+	if r.needsFacts() || c.isPrefix() && r.hasCursor() {
+		return r.entries.get(ctx)
 	}
 	resumption, err := r.newResumption()
 	if err != nil {
@@ -92,18 +113,15 @@ func (c *Conn) Fetch(ctx context.Context, reception Reception) error {
 		}
 		return nil
 	}
-	if err := r.Out.Replace(func(w io.Writer) error { return r.copyResponse(ctx, w, resp) }); err != nil {
-		return err
+	if r.kindOf(resp) == gateway.KindCollection {
+		return r.entries.get(ctx)
 	}
-	return r.cursor.save()
+	return r.Out.Replace(func(w io.Writer) error { return r.copyResponse(w, resp) })
 }
 
-func (r *receiver) copyResponse(ctx context.Context, w io.Writer, resp *coap.Response) (err error) {
+func (r *receiver) copyResponse(w io.Writer, resp *coap.Response) (err error) {
 	switch kind := r.kindOf(resp); {
-	case kind == gateway.KindCollection:
-		r.name = r.conn.entryName()
-		return r.getEntries(ctx, w)
-	case r.cursor.given():
+	case r.hasCursor():
 		err = errNoCursor
 	case kind == gateway.KindListing && r.Opener == nil:
 		err = copyLinks(w, resp.Body)
@@ -116,16 +134,17 @@ func (r *receiver) copyResponse(ctx context.Context, w io.Writer, resp *coap.Res
 	return nil
 }
 
-// Follow writes each version of an object, or each entry of a collection, until it
-// has written Count of them or ctx is cancelled. Neither is an error.
+// Follow writes each version of an object, each entry of a collection, or all under a
+// prefix, until it has written Count of them or ctx is cancelled. Neither is an error.
 func (c *Conn) Follow(ctx context.Context, reception Reception) error {
-	r, err := c.newReceiver(reception)
+	r, err := c.newReceiver(reception, true)
 	if err != nil {
 		return err
 	}
-	if err = r.observe(ctx); errors.Is(err, errIsCollection) {
-		r.name = c.entryName()
-		err = r.Out.Append(func(w io.Writer) error { return r.followEntries(ctx, w) })
+	if r.needsFacts() || c.isPrefix() {
+		err = r.entries.follow(ctx)
+	} else if err = r.observe(ctx); errors.Is(err, errIsCollection) {
+		err = r.entries.follow(ctx)
 	}
 	if errors.Is(err, context.Canceled) {
 		return nil
@@ -154,7 +173,7 @@ func (r *receiver) observe(ctx context.Context) error {
 			c.remarkf("nothing is at %s; waiting", c.Target)
 			continue
 		}
-		if r.cursor.given() {
+		if r.hasCursor() {
 			return fmt.Errorf("%s: %w", c.Target, errNoCursor)
 		}
 		err = r.Out.Replace(func(w io.Writer) error { return r.copyVersion(w, resp.Body) })

@@ -27,7 +27,7 @@ type resumption struct {
 
 func (r *receiver) newResumption() (_ *resumption, err error) {
 	s := &resumption{receiver: r}
-	if r.conn.Collection() != nil && !r.cursor.given() && !r.Out.IsStream() {
+	if r.conn.Collection() != nil && !r.hasCursor() && !r.Out.IsStream() {
 		s.path, s.perm, err = r.Out.Destination()
 	}
 	return s, err

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/tarn/tarn/abe/policy"
-	"github.com/tarn/tarn/cmd/tarn/internal/initiator"
+	"github.com/tarn/tarn/gateway/feed"
 	"github.com/tarn/tarn/responder"
 )
 
@@ -17,7 +17,7 @@ var marked = []struct {
 	Section
 }{
 	{"tarn-backup/", Section{"backup of a gateway's objects (not checked here)", []Line{{Name: "read by", Value: "tarn admin restore"}}}},
-	{initiator.CursorMark, Section{"a reader's place in a collection", []Line{{Name: "read by", Value: "tarn initiator get --cursor, and observe"}}}},
+	{feed.CursorMark, Section{"a reader's place in a collection", []Line{{Name: "read by", Value: "tarn initiator get --cursor, and observe"}}}},
 	{"\xa1\xb2\xc3\xd4", Section{"packet capture", []Line{{Name: "read by", Value: "Wireshark"}}}},
 	{"# SECRET: Tarn key log", Section{"key log of OSCORE sessions (SECRET)", []Line{{Name: "read by", Value: "Wireshark, as its oscore_contexts"}}}},
 }

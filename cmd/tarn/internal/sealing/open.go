@@ -9,6 +9,7 @@ import (
 
 	"github.com/tarn/tarn/abe"
 	"github.com/tarn/tarn/edhoc/cred"
+	"github.com/tarn/tarn/gateway/feed"
 	"github.com/tarn/tarn/sig"
 )
 
@@ -53,11 +54,14 @@ func (o Opener) RefuseSeries() error {
 }
 
 // File copies to dst the content of a sealed object, or the readings of a file of
-// them, one to a line.
+// them or of a fetched collection, one to a line.
 func (o Opener) File(dst io.Writer, src io.Reader) (description string, err error) {
 	start, src, err := PeekStart(src)
 	if err != nil {
 		return "", err
+	}
+	if beginsFetched(start) {
+		return o.fetched(dst, src)
 	}
 	if !abe.BeginsRecords(start) {
 		return o.Object(dst, src)
@@ -77,14 +81,62 @@ func (o Opener) Object(dst io.Writer, src io.Reader) (description string, err er
 	if err != nil {
 		return "", err
 	}
-	if description = r.Header().String(); r.Header().Kind == abe.KindSignedObject {
-		description += "; it is signed, but without --signer nobody checked by whom"
-	}
 	_, err = r.WriteTo(dst)
-	return description, err
+	return o.Describe(feed.Seal{Info: r.Header().Info, Kind: r.Header().Kind}), err
 }
 
 func (o Opener) signed(dst io.Writer, src io.Reader) (description string, err error) {
+	hold := new(spool)
+	defer func() { err = errors.Join(err, hold.Close()) }()
+	content, seal, err := o.check(bufio.NewReader(src), hold, o.Origin())
+	if err != nil {
+		return "", err
+	}
+	_, err = io.Copy(dst, content)
+	if err == nil && o.MinVersion != nil {
+		*o.MinVersion = seal.Signature.Version
+	}
+	return o.Describe(seal), err
+}
+
+// check returns the content of what is signed, sealed or not, and says which it is.
+func (o Opener) check(src *bufio.Reader, hold io.ReadWriter, from abe.Origin) (content io.Reader, _ feed.Seal, _ error) {
+	start, err := src.Peek(4)
+	if err != nil && err != io.EOF {
+		return nil, feed.Seal{}, err
+	}
+	if kind, _ := abe.KindOf(start); kind == abe.KindSignedClear || len(o.Keys) == 0 {
+		content, signature, err := abe.ReadSigned(src, hold, from)
+		return content, feed.Seal{Kind: abe.KindSignedClear, Signature: &signature}, err
+	}
+	r, signature, err := abe.OpenSigned(src, hold, from, o.Keys...)
+	if err != nil {
+		return nil, feed.Seal{}, err
+	}
+	return r, feed.Seal{Info: r.Header().Info, Kind: r.Header().Kind, Signature: &signature}, nil
+}
+
+// Describe returns the line for something that has opened.
+func (o Opener) Describe(seal feed.Seal) string {
+	sealing := seal.Info.String()
+	switch {
+	case seal.Kind == abe.KindSeries:
+		return "a series; " + sealing
+	case seal.Kind == abe.KindSignedClear:
+		sealing = "not sealed"
+	case seal.Kind == abe.KindSignedObject && seal.Signature == nil:
+		return sealing + "; it is signed, but without --signer nobody checked by whom"
+	case seal.Signature == nil:
+		return sealing
+	}
+	signer := o.Signers[seal.Signature.Signer]
+	algorithm := signer.Key.Scheme().Info()
+	protection := abe.Info{PostQuantum: algorithm.PostQuantum}.Protection()
+	return fmt.Sprintf("%s; signed by %s (%s, %s) %v", sealing, signer.Name, algorithm.Name, protection, seal.Signature.Binding)
+}
+
+// Origin returns what o requires of a signature.
+func (o Opener) Origin() abe.Origin {
 	from := abe.Origin{Name: o.Name, AnyName: o.Name == "", Since: o.Since}
 	if o.MinVersion != nil {
 		from.MinVersion = *o.MinVersion
@@ -92,35 +144,5 @@ func (o Opener) signed(dst io.Writer, src io.Reader) (description string, err er
 	for _, s := range o.Signers {
 		from.Signers = append(from.Signers, s.Key)
 	}
-	hold := new(spool)
-	defer func() { err = errors.Join(err, hold.Close()) }()
-	content, sealing, signature, err := o.check(bufio.NewReader(src), hold, from)
-	if err != nil {
-		return "", err
-	}
-	_, err = io.Copy(dst, content)
-	if err == nil && o.MinVersion != nil {
-		*o.MinVersion = signature.Version
-	}
-	signer := o.Signers[signature.Signer]
-	algorithm := signer.Key.Scheme().Info()
-	protection := abe.Info{PostQuantum: algorithm.PostQuantum}.Protection()
-	return fmt.Sprintf("%s; signed by %s (%s, %s) %v", sealing, signer.Name, algorithm.Name, protection, signature.Binding), err
-}
-
-// check returns the content of what is signed, sealed or not, and says which it is.
-func (o Opener) check(src *bufio.Reader, hold io.ReadWriter, from abe.Origin) (content io.Reader, sealing string, _ abe.Signature, _ error) {
-	start, err := src.Peek(4)
-	if err != nil && err != io.EOF {
-		return nil, "", abe.Signature{}, err
-	}
-	if kind, _ := abe.KindOf(start); kind == abe.KindSignedClear || len(o.Keys) == 0 {
-		content, signature, err := abe.ReadSigned(src, hold, from)
-		return content, "not sealed", signature, err
-	}
-	r, signature, err := abe.OpenSigned(src, hold, from, o.Keys...)
-	if err != nil {
-		return nil, "", signature, err
-	}
-	return r, r.Header().Info.String(), signature, nil
+	return from
 }

@@ -31,6 +31,7 @@ type tally struct {
 	failure, tear         error  // the first of each
 	inTear                bool   // one tear can leave a part of a record, and then zeros
 	missing               uint64 // by the numbers of those that opened
+	signed                bool   // each had to be
 	weakest               abe.Info
 }
 
@@ -62,6 +63,8 @@ func (t *tally) describe() (string, error) {
 		return "", fmt.Errorf("nothing in it is whole: %w", t.tear)
 	case t.opened == 0:
 		return "no readings", nil
+	case t.signed:
+		description = fmt.Sprintf("readings: %d, each by a trusted signer; %v", t.opened, t.weakest)
 	case t.opened == 1:
 		description = fmt.Sprintf("1 reading, which is not signed; %v", t.weakest)
 	}

@@ -1,12 +1,13 @@
-package initiator
+package feed
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,31 +15,32 @@ import (
 	"strings"
 
 	"github.com/tarn/tarn/abe"
-	"github.com/tarn/tarn/cmd/tarn/internal/sealing"
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/internal/file/safefile"
 	"github.com/tarn/tarn/internal/file/wholefile"
 )
 
+// CursorMark starts a [Reader.CursorFile].
+const CursorMark = "tarn-cursor/"
+
 // A cursor's file is one line: the mark with the format's version, the path of the
-// collection, the last entry read and the next reading due. A second line has the
+// feed, the last entry read and the next reading due. A second line has the
 // backlog, if there is one. See docs/formats.md.
 const (
-	CursorMark    = "tarn-cursor/"
 	cursorVersion = "2"
 	noCheck       = "-"
 	maxCursorSize = 128 << 10
 )
 
-// ErrCursorFile reports a file that does not hold a place in the collection.
+// ErrCursorFile reports a file that does not hold a place in the feed.
 var ErrCursorFile = errors.New("it cannot keep the place")
 
-// A cursor is a reader's place in a collection.
+// A cursor is a reader's place in a feed.
 type cursor struct {
-	collection string // a path, escaped as in a URL
-	after      uint64
-	check      string // of the entry at after, if known
-	file       string // where it is kept between runs, if anywhere
+	name  string
+	place gateway.Place
+	file  string // where it is kept between runs, if anywhere
+	saved []byte // what this process last wrote there
 
 	// The reading that is due next, if series is set. A gap may lie between two runs.
 	series abe.SeriesID
@@ -47,8 +49,6 @@ type cursor struct {
 	backlog backlog
 }
 
-func (c *cursor) moveTo(p gateway.Place) { c.after, c.check = p.Cursor, p.Check }
-
 // expect notes that a series has come as far as next, unless it is further already.
 func (c *cursor) expect(series abe.SeriesID, next uint32) {
 	if series != c.series || next > c.next {
@@ -56,9 +56,7 @@ func (c *cursor) expect(series abe.SeriesID, next uint32) {
 	}
 }
 
-func (c *cursor) given() bool { return c.after != 0 || c.file != "" }
-
-// load takes a file that is missing or empty for the start of the collection.
+// load takes a file that is missing or empty for the start of the feed.
 func (c *cursor) load() error {
 	if c.file == "" {
 		return nil
@@ -72,7 +70,7 @@ func (c *cursor) load() error {
 		err = c.parse(strings.Fields(string(text)))
 	}
 	if err != nil {
-		return fmt.Errorf("--cursor %s: %w: %w", c.file, ErrCursorFile, err)
+		return fmt.Errorf("%s: %w: %w", c.file, ErrCursorFile, err)
 	}
 	return nil
 }
@@ -98,17 +96,17 @@ func (c *cursor) parse(fields []string) error {
 		return errors.New("it should have a path and a number after " + fields[0])
 	case version != "1" && len(fields) != 4 && len(fields) != 5:
 		return errors.New("it should have a path, a number and a digest after " + fields[0])
-	case fields[1] != c.collection:
-		// Another collection's cursor would pass over entries without a word.
-		return fmt.Errorf("it is for %s, not %s", fields[1], c.collection)
+	case !c.isFor(fields[1]):
+		// Another feed's cursor would pass over entries without a word.
+		return fmt.Errorf("it is for %s, not %s", fields[1], gateway.TargetOf(c.name))
 	}
 	after, err := strconv.ParseUint(fields[2], 10, 64)
 	if err != nil {
 		return fmt.Errorf("%.20q is not a whole number", fields[2])
 	}
-	c.moveTo(gateway.Place{Cursor: after})
+	c.place = gateway.Place{Cursor: after}
 	if len(fields) > 3 && fields[3] != noCheck {
-		c.check = fields[3]
+		c.place.Check = fields[3]
 	}
 	if len(fields) > 4 {
 		return c.parseReading(fields[4])
@@ -127,22 +125,28 @@ func (c *cursor) parseReading(field string) error {
 	return nil
 }
 
-// settle puts on disk what was written to out, if that is a file. It comes before
-// save, so that a power cut repeats an entry rather than lose one.
-func (c *cursor) settle(out io.Writer) error {
-	if c.file == "" {
-		return nil
-	}
-	return sealing.SyncerOf(out)()
+// isFor reports whether a path, however it is escaped, is that of the cursor's name.
+func (c *cursor) isFor(path string) bool {
+	unescaped, err := url.PathUnescape(path)
+	name, ok := gateway.NameOf(strings.Split(strings.TrimPrefix(unescaped, "/"), "/"))
+	return err == nil && ok && name == c.name
 }
 
 func (c *cursor) save() error {
-	if c.file == "" || c.after == 0 {
+	if c.file == "" || c.place.Cursor == 0 {
 		return nil
 	}
-	line := fmt.Appendf(nil, "%s%s %s %d %s", CursorMark, cursorVersion, c.collection, c.after, cmp.Or(c.check, noCheck))
+	text := fmt.Appendf(nil, "%s%s %s %d %s", CursorMark, cursorVersion, gateway.TargetOf(c.name), c.place.Cursor, cmp.Or(c.place.Check, noCheck))
 	if c.series != (abe.SeriesID{}) {
-		line = fmt.Appendf(line, " %v.%d", c.series, c.next)
+		text = fmt.Appendf(text, " %v.%d", c.series, c.next)
 	}
-	return safefile.Write(c.file, c.backlog.appendLine(append(line, '\n')), safefile.Public)
+	text = c.backlog.appendLine(append(text, '\n'))
+	if bytes.Equal(text, c.saved) {
+		return nil
+	}
+	if err := safefile.Write(c.file, text, safefile.Public); err != nil {
+		return err
+	}
+	c.saved = text
+	return nil
 }
