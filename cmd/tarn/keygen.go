@@ -15,8 +15,8 @@ import (
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/edhoc/cred/keyfile"
+	"github.com/tarn/tarn/edhoc/cred/pki"
 	"github.com/tarn/tarn/internal/crypto/wallclock"
-	"github.com/tarn/tarn/internal/file/safefile"
 	"github.com/tarn/tarn/internal/text/decode"
 	"github.com/tarn/tarn/internal/text/units"
 )
@@ -27,12 +27,14 @@ type keygenFlags struct {
 	ca                           bool
 	issuer                       []string
 	validFor                     units.Duration
+	list                         listFlags
+	out                          string
 }
 
 func newKeygenCommand() *cobra.Command {
 	var f keygenFlags
 	cmd := &cobra.Command{
-		Use:   "keygen NAME",
+		Use:   "keygen NAME | --list FILE",
 		Short: "Make a key, NAME.key, and its public credential, NAME.cred",
 		Long: `Make a key, NAME.key, and its public credential, NAME.cred. Keep the first
 secret, and give the second to the peers that are to trust NAME. The key
@@ -41,13 +43,29 @@ remembers its profile. No file is ever overwritten.
 Profiles:
 ` + profileList() + `
 A pre-shared key belongs to two parties, so pq-psk needs --peer and writes one
-secret file for each: NAME.key and PEER-NAME.key.`,
+secret file for each: NAME.key and PEER-NAME.key.
+
+--list makes the files of many devices, from a name on each line or a
+spreadsheet's CSV with the column "name" and, if you like, "profile". It checks
+every row first, and leaves alone a device that has its files, so it can be run
+again after an interruption, or with a longer list.`,
 		Example: `  tarn keygen sensor
   tarn keygen sensor --profile classic --kid 0a
   tarn keygen sensor --profile pq-psk --peer gateway
-  tarn keygen fleet --ca && tarn keygen sensor --issuer fleet.key`,
-		Args: operands("NAME"),
-		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
+  tarn keygen fleet --ca && tarn keygen sensor --issuer fleet.key
+  tarn keygen --list devices.csv --issuer fleet.key --out devices`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if f.list.given() {
+				return operands()(cmd, args)
+			}
+			return operands("NAME")(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if f.list.given() {
+				return f.runList(cmd)
+			}
+			return f.run(cmd, args[0])
+		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.profile, "profile", edhoc.DefaultProfile, "the `profile` that the key is for")
@@ -60,6 +78,8 @@ secret file for each: NAME.key and PEER-NAME.key.`,
 	flags.BoolVar(&f.ca, "ca", false, "make a CA, with the signature algorithm of the profile's suite")
 	pathsVar(flags, &f.issuer, "issuer", "have the CA in this `file` issue a certificate; repeat if its key and certificate are apart")
 	flags.Var(&f.validFor, "valid-for", "how long a certificate is valid (default 365d, and 3650d for a CA)")
+	f.list.addNamed(cmd, "make a key for each device in this `file`")
+	pathVar(flags, &f.out, "out", kept, "with --list, the `folder` to write in (default the current one)")
 	return cmd
 }
 
@@ -72,14 +92,16 @@ func profileList() string {
 }
 
 func (f *keygenFlags) run(cmd *cobra.Command, path string) error {
-	request, err := f.request(cmd, path)
+	if f.out != "" || f.list.column != "" {
+		return usagef("--out and --column go with --list; for one key, give the folder in NAME")
+	}
+	_, name := filepath.Split(path)
+	request, err := f.request(cmd, name)
 	if err != nil {
 		return withStatus(err, exitUsage)
 	}
-	if f.issuer != nil {
-		if request.Issuer, err = keyfile.LoadAuthority(f.issuer...); err != nil {
-			return withHint(err, "tarn keygen NAME --ca makes one")
-		}
+	if request.Issuer, err = f.loadIssuer(); err != nil {
+		return err
 	}
 	files, err := request.Generate(wallclock.Now())
 	if err != nil {
@@ -94,8 +116,16 @@ func (f *keygenFlags) run(cmd *cobra.Command, path string) error {
 	return nil
 }
 
-func (f *keygenFlags) request(cmd *cobra.Command, path string) (r keygen.Request, err error) {
-	_, name := filepath.Split(path)
+// loadIssuer returns nil if there is none.
+func (f *keygenFlags) loadIssuer() (*pki.Authority, error) {
+	if f.issuer == nil {
+		return nil, nil
+	}
+	issuer, err := keyfile.LoadAuthority(f.issuer...)
+	return issuer, withHint(err, "tarn keygen NAME --ca makes one")
+}
+
+func (f *keygenFlags) request(cmd *cobra.Command, name string) (r keygen.Request, err error) {
 	r = keygen.Request{Name: name, Peer: f.peer, Role: f.role, CA: f.ca, ValidFor: time.Duration(f.validFor)}
 	if r.Profile, err = edhoc.ParseProfile(f.profile); err != nil {
 		return r, err
@@ -125,11 +155,7 @@ func (f *keygenFlags) request(cmd *cobra.Command, path string) (r keygen.Request
 // writeNewFiles writes all of the files or none.
 func writeNewFiles(dir string, files []keygen.File) error {
 	for i, file := range files {
-		perm := safefile.Public
-		if file.Secret {
-			perm = safefile.Secret
-		}
-		err := safefile.WriteNew(filepath.Join(dir, file.Name), file.Data, perm)
+		err := file.WriteNew(dir)
 		if err == nil {
 			continue
 		}

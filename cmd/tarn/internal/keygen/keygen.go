@@ -51,7 +51,7 @@ func (r Request) Check(issued bool) error {
 	certificate, psk := issued || r.CA, r.Profile.UsesPSK()
 	switch {
 	case !usable(r.Name) || r.Peer != "" && !usable(r.Peer):
-		return errors.New("a name must be visible text that can stand in a file's name")
+		return errors.New("a name must be visible text that can stand in a file's name, with no slash")
 	case strings.HasSuffix(r.Name, ".key") || strings.HasSuffix(r.Name, ".cred"):
 		return fmt.Errorf("give the name %q alone; .key and .cred are added to it", strings.TrimSuffix(r.Name, filepath.Ext(r.Name)))
 	case psk && (certificate || r.Kind != 0):
@@ -122,14 +122,19 @@ func (r Request) identity(now time.Time) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
+	public, err := r.publicFile(key)
+	return []File{secret, public}, err
+}
+
+func (r Request) publicFile(key *cred.Key) (public File, err error) {
 	c := key.Credential()
-	public := File{Name: r.Name + ".cred", Description: fmt.Sprintf("public, sent as %v", key.ID()), Data: pki.EncodePEM(c.Chain()...)}
+	public = File{Name: r.Name + ".cred", Description: fmt.Sprintf("public, sent as %v", key.ID()), Data: pki.EncodePEM(c.Chain()...)}
 	if c.Chain() == nil {
 		public.Data, err = c.MarshalPEM()
 	} else {
 		public.Description += validUntil(append([][]byte{r.Issuer.Certificate()}, c.Chain()...))
 	}
-	return []File{secret, public}, err
+	return public, err
 }
 
 // validUntil describes the end of a chain, which a CA can bring before the leaf's own.
