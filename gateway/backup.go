@@ -52,6 +52,9 @@ func (t *Tally) add(name string, more Tally) {
 func Backup(ctx context.Context, w io.Writer, store Store) (Tally, error) {
 	b := &backup{w: backupfile.NewWriter(w), store: store}
 	for o, err := range store.List(ctx, "") {
+		if strings.HasPrefix(o.Name, NotesPrefix) {
+			continue
+		}
 		if err == nil {
 			err = b.copyName(ctx, o.Name)
 		} else if !errors.Is(err, ErrDamaged) {

@@ -19,6 +19,10 @@ const (
 	MaxEntrySize = 512 << 10 // bytes in an entry's data
 )
 
+// NotesPrefix starts the names under which a program may keep notes of its own in a
+// Store. No peer can ask for them, and a backup leaves them out.
+const NotesPrefix = "./notes/"
+
 // Errors that a Store returns. Test for them with errors.Is.
 var (
 	ErrNotFound    = errors.New("no such object")
@@ -148,11 +152,14 @@ type PutOptions struct {
 // another peer cannot claim it.
 type Owner [sha256.Size]byte
 
-func ownerOf(peer *coap.Peer) Owner {
-	if fingerprint, err := hex.DecodeString(peer.ID); err == nil && len(fingerprint) == sha256.Size {
+func ownerOf(peer *coap.Peer) Owner { return OwnerOf(peer.ID) }
+
+// OwnerOf returns the Owner of the peer with a [coap.Peer.ID].
+func OwnerOf(id string) Owner {
+	if fingerprint, err := hex.DecodeString(id); err == nil && len(fingerprint) == sha256.Size {
 		return Owner(fingerprint)
 	}
-	return sha256.Sum256([]byte(peer.ID))
+	return sha256.Sum256([]byte(id))
 }
 
 // String returns the fingerprint in hexadecimal.

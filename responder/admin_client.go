@@ -82,3 +82,7 @@ func (a Admin) call(ctx context.Context, path string, body io.Reader, stream io.
 	}
 	return o, o.err()
 }
+
+// mayAskResponder is false for a fleet's store that was named alone, since the
+// responder in the default state folder may have nothing to do with it.
+func (c Config) mayAskResponder() bool { return c.Objects == "" || len(c.Keys) > 0 }

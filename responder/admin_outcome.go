@@ -9,11 +9,12 @@ import (
 
 // An outcome is the answer to any admin request.
 type outcome struct {
-	Error     string        `json:",omitempty"`
-	Omissions []omission    `json:",omitempty"` // if Error is a gateway.IncompleteError
-	Sessions  []Session     `json:",omitempty"`
-	Ended     int           `json:",omitempty"`
-	Tally     gateway.Tally `json:",omitzero"`
+	Error       string                `json:",omitempty"`
+	Omissions   []omission            `json:",omitempty"` // if Error is a gateway.IncompleteError
+	Sessions    []Session             `json:",omitempty"`
+	Transferred []gateway.Transferred `json:",omitempty"`
+	Ended       int                   `json:",omitempty"`
+	Tally       gateway.Tally         `json:",omitzero"`
 }
 
 // An omission is a gateway.Omission for JSON, whose strings hold only Unicode.

@@ -22,17 +22,22 @@ import (
 func newAdminCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "admin",
-		Short: "List and end a responder's sessions; check, back up and restore its objects",
+		Short: "List a responder's devices and sessions; transfer, check, back up and restore its objects",
 		Example: `  tarn admin sessions --state /var/lib/tarn
   tarn admin backup --state /var/lib/tarn --out objects.backup`,
 	}
-	cmd.AddCommand(newSessionsCommand(), newEndCommand(), newStoreCheckCommand(), newBackupCommand(), newRestoreCommand())
+	cmd.AddCommand(newSessionsCommand(), newEndCommand(), newTransferCommand(), newStoreCheckCommand(), newBackupCommand(), newRestoreCommand())
 	return cmd
 }
 
 // administer makes cmd take the flags that find a responder's state folder and,
 // if it needs them, its objects.
 func administer(cmd *cobra.Command, bind func(*pflag.FlagSet, *responder.Storage), action func(responder.Storage) error) *cobra.Command {
+	return administerConfig(cmd, bind, func(c responder.Config) error { return action(c.Storage) })
+}
+
+// administerConfig is administer for an action that can use the rest of a --config too.
+func administerConfig(cmd *cobra.Command, bind func(*pflag.FlagSet, *responder.Storage), action func(responder.Config) error) *cobra.Command {
 	read := configFlags(cmd, func(flags *pflag.FlagSet, c *responder.Config) { bind(flags, &c.Storage) })
 	cmd.Args = operands()
 	cmd.RunE = func(*cobra.Command, []string) error {
@@ -40,7 +45,7 @@ func administer(cmd *cobra.Command, bind func(*pflag.FlagSet, *responder.Storage
 		if err != nil {
 			return explainEndpoint(err)
 		}
-		switch err := action(config.Storage); {
+		switch err := action(config); {
 		case errors.Is(err, responder.ErrNotRunning):
 			return withHint(err, "give the --state or --config that the responder was started with")
 		case errors.Is(err, responder.ErrNotOwner):
@@ -70,12 +75,8 @@ func newSessionsCommand() *cobra.Command {
 		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 		fmt.Fprintln(table, "ID\tPEER\tPROFILE\tADDRESS\tEXPIRES\tPROTECTION")
 		for _, s := range sessions {
-			expires := "never"
-			if !s.Expires.IsZero() {
-				expires = s.Expires.UTC().Format(time.RFC3339)
-			}
 			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", cmp.Or(s.ID, "-"), escape.Line(cmp.Or(s.Peer, s.Fingerprint)),
-				cmp.Or(s.Profile, "-"), cmp.Or(s.Address, "-"), expires, s.Protection())
+				cmp.Or(s.Profile, "-"), cmp.Or(s.Address, "-"), timeOr(s.Expires, time.RFC3339, "never"), s.Protection())
 		}
 		return table.Flush()
 	})
@@ -199,4 +200,11 @@ short can be run again.`,
 
 func describeTally(t gateway.Tally) string {
 	return fmt.Sprintf("%s (objects: %d, entries: %d)", progress.Bytes(t.Bytes), t.Objects, t.Entries)
+}
+
+func timeOr(t time.Time, layout, ifZero string) string {
+	if t.IsZero() {
+		return ifZero
+	}
+	return t.UTC().Format(layout)
 }
