@@ -1,0 +1,70 @@
+// Package printed recovers bytes from the text that programs print for them:
+// hexadecimal, CBOR diagnostic notation, a literal in source code, a line of a log,
+// or a dump. Text that could stand for two different strings of bytes is refused.
+// Errors never quote the text, which may be a secret.
+package printed
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/tarn/tarn/internal/cbor/diag"
+	"github.com/tarn/tarn/internal/text/decode"
+)
+
+// maxSize limits all but plain hexadecimal. It holds any key or handshake message in any form.
+const maxSize = 1 << 20
+
+// ErrNoBytes is wrapped by the error for text that is in none of the forms.
+var ErrNoBytes = errors.New("it is not hexadecimal, diagnostic notation, a byte array or a dump")
+
+var (
+	// stringOrComment matches strings too, so that no comment is found inside one.
+	stringOrComment = regexp.MustCompile(`"(?s:[^"\\]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|/\*(?s:.*?)(?:\*/|$)|//.*|#define\b|#.*`)
+	// notation matches a prefixed byte string, or the start of a map.
+	notation = regexp.MustCompile(`\b(?:h|b64|b32|h32)'|\{_?\s*(?:/[^/]*/\s*)*(?:-?\d+|"[^"]*")\s*(?:/[^/]*/\s*)*:`)
+	// beforeMap matches a label such as "INFO CoAP server identity: " or "kccs: |".
+	beforeMap = regexp.MustCompile(`^\s*[A-Za-z\[(\d][^{'"\n]*[:=]\s[\s|]*\{`)
+)
+
+// Bytes returns the one string of bytes that text stands for.
+func Bytes(text string) ([]byte, error) {
+	if isDump(text) && len(text) <= maxSize {
+		return dump(text)
+	}
+	data, notHex := decode.Hex(text)
+	switch {
+	case notHex == nil && !isDump(text):
+		return data, nil
+	case len(text) > maxSize:
+		return nil, fmt.Errorf("%w of up to %d MiB", ErrNoBytes, maxSize>>20)
+	}
+	code := withoutComments(text)
+	if notation.MatchString(code) {
+		if label := beforeMap.FindString(text); label != "" {
+			text = strings.Repeat("\n", strings.Count(label, "\n")) + text[len(label)-1:]
+		}
+		return diag.Parse(text)
+	}
+	if data, err := decode.Hex(code); err == nil && len(data) > 0 { // as CBOR tools annotate it
+		return data, nil
+	}
+	if data, err := literal(code); !errors.Is(err, ErrNoBytes) {
+		return data, err
+	}
+	if data, err := logged(text); !errors.Is(err, ErrNoBytes) {
+		return data, err
+	}
+	return nil, fmt.Errorf("%w (as hexadecimal: %w)", ErrNoBytes, notHex)
+}
+
+func withoutComments(text string) string {
+	return stringOrComment.ReplaceAllStringFunc(text, func(found string) string {
+		if found[0] == '"' || found[0] == '\'' {
+			return found
+		}
+		return " "
+	})
+}
