@@ -72,18 +72,10 @@ func (s *mldsa) ParsePrivateKey(secret []byte) (_ PrivateKey, err error) {
 		return nil, fmt.Errorf("sig: %s: %w", s.dsa().Name(), err)
 	}
 	k.public = s.publicKey(public)
-	if len(secret) != s.dsa().SeedSize() && !k.consistent() {
-		return nil, fmt.Errorf("sig: %s private key is damaged", s.dsa().Name())
+	if len(secret) != s.dsa().SeedSize() && !expandedAgrees(secret, public) {
+		return nil, fmt.Errorf("sig: %s private key is damaged: its parts do not belong together", s.dsa().Name())
 	}
 	return k, nil
-}
-
-// consistent reports whether the parts of an expanded key belong together. If
-// not, its signatures are wrong, or CIRCL finds none and panics.
-func (k *mldsaPrivate) consistent() (ok bool) {
-	defer func() { _ = recover() }()
-	signature, err := k.Sign(nil)
-	return err == nil && k.public.Verify(nil, signature)
 }
 
 func (s *mldsa) ParsePublicKey(public []byte) (PublicKey, error) {

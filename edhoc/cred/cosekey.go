@@ -1,6 +1,7 @@
 package cred
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"errors"
@@ -218,7 +219,8 @@ func (s Schemes) parseCOSEKey(m *labelled) (key COSEKey, _ error) {
 		return key, err
 	}
 	k, err := s.readPublicPart(m)
-	if err == nil && key.Public.Fingerprint() != k.fingerprint() {
+	otherY := k.y != nil && !bytes.Equal(k.y, newCOSEKey(key.Public).y) // which a fingerprint leaves out
+	if err == nil && (key.Public.Fingerprint() != k.fingerprint() || otherY) {
 		err = errors.New("its private and public parts do not belong together")
 	}
 	return key, err

@@ -4,22 +4,23 @@
 //   - Tarn's own .key and .cred files;
 //   - PKCS#8 and SEC 1 private keys, SubjectPublicKeyInfo and X.509 certificates, in PEM or DER;
 //   - a COSE_Key, a CCS, or a CCS under the kccs label, in CBOR;
-//   - any of the binary forms in hexadecimal.
+//   - a bare private key, if its credential is given too;
+//   - any of the binary forms as text: hexadecimal, CBOR diagnostic notation, an array
+//     in source code, or a dump.
 //
 // The form is told from the contents, never from the file's name. Every error names its file.
 package keyfile
 
 import (
 	"bytes"
-	"crypto/x509"
-	"encoding/asn1"
 	"errors"
 	"fmt"
+	"regexp"
 
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/edhoc/cred/pki"
-	"github.com/tarn/tarn/internal/cbor"
 	"github.com/tarn/tarn/internal/text/decode"
+	"github.com/tarn/tarn/internal/text/printed"
 )
 
 // Contents is what one file holds.
@@ -33,6 +34,9 @@ type Contents struct {
 	Credentials []*cred.Credential
 	// Certificates are all those in the file, in DER and in order.
 	Certificates [][]byte
+
+	// loose is set, and nothing else, for a file that only a credential can explain.
+	loose *looseBytes
 }
 
 // A BareKey is a private key without a credential.
@@ -42,12 +46,9 @@ type BareKey struct {
 	Kid []byte
 }
 
-var (
-	errUnrecognised = errors.New("not an EDHOC key or credential in PEM, DER, CBOR or hexadecimal")
-	errEncrypted    = errors.New(`the private key is encrypted; "openssl pkey" can decrypt it`)
-	errOpenSSH      = errors.New("it is an OpenSSH key; PKCS#8 and SubjectPublicKeyInfo are read")
-	errPKCS12       = errors.New(`it is a PKCS#12 file; "openssl pkcs12 -noenc" can turn it into PEM`)
-)
+// ErrUnrecognised is wrapped by the error for a file in none of the known forms. Any
+// other error from Parse is about a file that is, or was meant to be, a key or credential.
+var ErrUnrecognised = errors.New("not an EDHOC key or credential in PEM, DER, CBOR or hexadecimal")
 
 // Parse reads the contents of a file, of which there is at least one item.
 func Parse(data []byte) (*Contents, error) {
@@ -67,16 +68,23 @@ func (c *Contents) parse(data []byte) error {
 		return err
 	case len(bytes.TrimSpace(text)) == 0:
 		return errors.New("the file is empty")
-	case bytes.Contains(text, []byte("-----")):
+	case pemLine.Match(text):
 		return c.parsePEM(text)
-	case bytes.HasPrefix(text, []byte("ssh-")) || bytes.HasPrefix(text, []byte("ecdsa-sha2-")):
-		return errOpenSSH
 	}
-	if data, err = decode.Hex(string(text)); err != nil {
-		return fmt.Errorf("%w (as hexadecimal: %w)", errUnrecognised, err)
+	if err := otherTextForm(text); err != nil {
+		return err
+	}
+	data, err = printed.Bytes(string(text))
+	if errors.Is(err, printed.ErrNoBytes) {
+		return notBytes(text, err)
+	} else if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnrecognised, err)
 	}
 	return c.parseBinary(data)
 }
+
+// pemLine does not match the rule of dashes in a comment of source code.
+var pemLine = regexp.MustCompile(`-----(?:BEGIN|END)`)
 
 func (c *Contents) parsePEM(text []byte) error {
 	blocks, err := decode.PEM(text)
@@ -84,110 +92,60 @@ func (c *Contents) parsePEM(text []byte) error {
 		return err
 	}
 	found := false
+	var public []cred.PublicKey
 	for _, block := range blocks {
 		switch t := block.Type; {
 		case t == "EC PARAMETERS": // "openssl ecparam" puts these before the key
 			continue
 		case t == "ENCRYPTED PRIVATE KEY" || block.Headers["DEK-Info"] != "":
 			err = errEncrypted
-		case t == "RSA PRIVATE KEY" || t == "RSA PUBLIC KEY":
-			err = errors.New("it is an RSA key, which no EDHOC cipher suite uses")
-		case t == "OPENSSH PRIVATE KEY":
-			err = errOpenSSH
 		case t == cred.KeyPEMType:
 			err = add(&c.Keys)(cred.ParseKey(block.Bytes))
 		case t == cred.CredentialPEMType:
 			err = add(&c.Credentials)(cred.Parse(block.Bytes))
-		case t == "CERTIFICATE":
+		case t == "CERTIFICATE" || t == "X509 CERTIFICATE":
 			err = c.addCertificate(block.Bytes)
 		case t == "PUBLIC KEY":
-			err = c.addPublicKey(block.Bytes)
+			err = add(&public)(pki.ParsePublicKey(block.Bytes))
 		case t == "PRIVATE KEY" || t == "EC PRIVATE KEY":
 			err = c.addPrivateKey(block.Bytes)
 		default:
-			err = fmt.Errorf("a PEM block of type %.40q is not a key or credential", t)
+			err = otherPEMType(t)
 		}
-		if found = true; err != nil {
+		if err != nil {
 			return err
 		}
+		found = true
 	}
 	if !found {
-		return errUnrecognised
+		return ErrUnrecognised
 	}
-	return nil
-}
-
-func (c *Contents) parseBinary(data []byte) error {
-	r := cbor.NewReader(data)
-	switch r.Peek() {
-	case cbor.Map:
-		return c.parseCOSE(data)
-	case cbor.Bytes: // CRED_x, as test vectors print a certificate
-		if der := r.Bytes(); r.Close() == nil {
-			return c.parseDER(der)
-		}
-	}
-	return c.parseDER(data)
-}
-
-// parseDER tells the structures apart by the types of their fields.
-func (c *Contents) parseDER(der []byte) error {
-	var fields []asn1.RawValue
-	if _, err := asn1.Unmarshal(der, &fields); err != nil || len(fields) < 2 {
-		return errUnrecognised
-	}
-	switch {
-	case bytes.Equal(fields[0].FullBytes, []byte{asn1.TagInteger, 1, 3}): // no private key has version 3
-		return errPKCS12
-	case fields[0].Tag == asn1.TagInteger:
-		return c.addPrivateKey(der)
-	case fields[1].Tag == asn1.TagBitString:
-		return c.addPublicKey(der)
-	case fields[1].Tag == asn1.TagOctetString:
-		return errEncrypted
-	}
-	return c.addCertificate(der)
-}
-
-// parseCOSE tells a COSE_Key from a CCS by label 1, which is an integer only in the former.
-func (c *Contents) parseCOSE(data []byte) error {
-	if ccs, ok := bytes.CutPrefix(data, []byte{0xa1, byte(cred.KCCS)}); ok {
-		return add(&c.Credentials)(cred.ParseCCS(ccs))
-	}
-	isKey, r := false, cbor.NewReader(data)
-	for range r.Map() {
-		label := r.Raw()
-		isKey = isKey || bytes.Equal(label, []byte{1}) && r.Peek() == cbor.Uint
-		r.Raw()
-	}
-	if !isKey {
-		return add(&c.Credentials)(cred.ParseCCS(data))
-	}
-	key, err := cred.ParseCOSEKey(data)
-	if err != nil {
-		return err
-	}
-	if key.Private != (cred.PrivateKey{}) {
-		c.Private = append(c.Private, BareKey{key.Private, key.Kid})
-		return nil
-	}
-	return add(&c.Credentials)(cred.NewCCS("", key.Kid, key.Public))
+	return c.addPublicKeys(public...)
 }
 
 func (c *Contents) addCertificate(der []byte) error {
-	if _, err := x509.ParseCertificate(der); err != nil {
-		return fmt.Errorf("certificate %d is damaged: %w", len(c.Certificates)+1, err)
+	if _, err := pki.ParseCertificate(der); err != nil {
+		return fmt.Errorf("certificate %d %w", len(c.Certificates)+1, err)
 	}
 	c.Certificates = append(c.Certificates, der)
 	return nil
 }
 
-func (c *Contents) addPublicKey(der []byte) error {
-	key, err := pki.ParsePublicKey(der)
-	if err != nil {
-		return err
+// addPublicKeys dresses each as a CCS, unless the file has a credential of that key.
+func (c *Contents) addPublicKeys(keys ...cred.PublicKey) error {
+	known := map[cred.Fingerprint]bool{}
+	for _, credential := range c.Credentials {
+		known[credential.Fingerprint()] = true
 	}
-	return add(&c.Credentials)(cred.NewCCS("", nil, key))
+	for _, key := range keys {
+		if known[key.Fingerprint()] {
+			continue
+		}
+		if err := add(&c.Credentials)(cred.NewCCS("", nil, key)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *Contents) addPrivateKey(der []byte) error {

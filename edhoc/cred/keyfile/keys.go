@@ -1,6 +1,7 @@
 package keyfile
 
 import (
+	"bytes"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -28,10 +29,14 @@ func LoadKey(paths ...string) (*cred.Key, error) {
 //
 // A private key in a foreign form is joined to each credential of that key in
 // any of the files. If there is none it gets a CCS, the same one that LoadTrust
-// makes of its public key.
+// makes of its public key. A private key of bare bytes needs its credential, which
+// tells the algorithm. A file with a kid or an x5t as ID_CRED says how its key is presented.
 func LoadKeys(paths ...string) (keys []*cred.Key, err error) {
-	files, err := readAll(paths, ".key")
+	files, err := list(paths, ".key")
 	if err != nil {
+		return nil, err
+	}
+	if err := readEach(files, readOwn); err != nil {
 		return nil, err
 	}
 	var unpaired []sourced
@@ -43,6 +48,16 @@ func LoadKeys(paths ...string) (keys []*cred.Key, err error) {
 		for _, c := range credentials {
 			unpaired = append(unpaired, sourced{c, f.path})
 		}
+	}
+	for _, f := range files {
+		if f.loose == nil || f.loose.isID() {
+			continue
+		}
+		private, err := f.loose.privateKeyOf(unpaired)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", f.path, err)
+		}
+		f.Private = []BareKey{{Key: private}}
 	}
 	for _, f := range files {
 		keys = append(keys, f.Keys...)
@@ -66,7 +81,23 @@ func LoadKeys(paths ...string) (keys []*cred.Key, err error) {
 	if len(keys) == 0 {
 		return nil, fmt.Errorf("%s: there is no secret key", strings.Join(paths, ", "))
 	}
+	for _, f := range files {
+		if f.loose != nil && f.loose.isID() {
+			if err := f.loose.present(keys); err != nil {
+				return nil, fmt.Errorf("%s: %w", f.path, err)
+			}
+		}
+	}
 	return keys, nil
+}
+
+// readOwn is read, but keeps bytes that the other files may explain.
+func readOwn(path string) (*Contents, error) {
+	c, err := read(path)
+	if loose, ok := errors.AsType[*looseBytes](err); ok {
+		return &Contents{loose: loose}, nil
+	}
+	return c, err
 }
 
 // sourced remembers which file a credential came from, for errors.
@@ -93,11 +124,16 @@ func (f file) ownCredentials() ([]*cred.Credential, error) {
 // pair returns the identities of a private key, and the credentials that are not its.
 func pair(bare BareKey, name string, credentials []sourced) (keys []*cred.Key, rest []sourced, err error) {
 	for _, c := range credentials {
-		if key, err := cred.NewKey(c.Credential, bare.Key); err == nil {
-			keys = append(keys, key)
-		} else {
+		key, err := cred.NewKey(c.Credential, bare.Key)
+		if err != nil {
 			rest = append(rest, c)
+			continue
 		}
+		// A fingerprint leaves out y, which a signature depends on.
+		if public := c.PublicKey(); public.Signing != nil && !bytes.Equal(public.Bytes(), bare.Key.Public().Bytes()) {
+			return nil, nil, fmt.Errorf("the y-coordinate in %s is not that of this private key", c.path)
+		}
+		keys = append(keys, key)
 	}
 	if keys != nil {
 		return keys, rest, nil

@@ -17,7 +17,8 @@ import (
 // maxFileSize leaves room for a bundle of a thousand post-quantum certificates.
 const maxFileSize = 16 << 20
 
-// Read is Parse for the file at path.
+// Read is Parse for the file at path. It also takes a bare public key whose size
+// tells its algorithm, which in data of unknown meaning could be anything.
 func Read(path string) (*Contents, error) { return read(path) }
 
 func read(path string) (*Contents, error) {
@@ -26,6 +27,12 @@ func read(path string) (*Contents, error) {
 		return nil, err
 	}
 	c, err := Parse(data)
+	if loose, ok := errors.AsType[*looseBytes](err); ok {
+		if key, ok := barePublicKey(loose.data); ok {
+			c = &Contents{}
+			err = c.addPublicKeys(key)
+		}
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -42,7 +49,16 @@ type file struct {
 
 // readAll reads files, and the files in folders that have one of the extensions.
 // It does not descend further, and passes over hidden files as editors leave them.
-func readAll(paths []string, extensions ...string) (files []file, err error) {
+func readAll(paths []string, extensions ...string) ([]file, error) {
+	files, err := list(paths, extensions...)
+	if err != nil {
+		return nil, err
+	}
+	return files, readEach(files, read)
+}
+
+// list is the part of readAll that finds the files.
+func list(paths []string, extensions ...string) (files []file, err error) {
 	for _, path := range paths {
 		if path == "" { // as from a variable that is not set
 			return nil, errors.New("the path of a key or credential is empty")
@@ -62,12 +78,12 @@ func readAll(paths []string, extensions ...string) (files []file, err error) {
 			}
 		}
 	}
-	return files, readEach(files)
+	return files, nil
 }
 
 // readEach uses every core, since validating the keys of a fleet takes seconds.
 // Its error is that of the first file that fails.
-func readEach(files []file) error {
+func readEach(files []file, read func(path string) (*Contents, error)) error {
 	workers := runtime.GOMAXPROCS(0)
 	share := max(1, (len(files)+workers-1)/workers)
 	errs := make([]error, workers)

@@ -60,10 +60,10 @@ func algorithmNamed(id pkix.AlgorithmIdentifier) (algorithm, error) {
 		return algorithm{}, errors.New("it is an RSA key, which no EDHOC cipher suite uses")
 	case id.Algorithm.Equal(oidECPublicKey):
 		if err := unmarshal(parameters, &curve); err != nil {
-			return algorithm{}, errors.New("its elliptic curve is not a named one")
+			return algorithm{}, errors.New(`its elliptic curve is not a named one; "openssl pkey -ec_param_enc named_curve" converts a key`)
 		}
 	case len(parameters) > 0:
-		return algorithm{}, fmt.Errorf("keys of algorithm %v with parameters are not supported", id.Algorithm)
+		return algorithm{}, fmt.Errorf("keys of algorithm %s with parameters are not supported", nameOfOID(id.Algorithm))
 	}
 	for _, a := range algorithms {
 		if a.oid.Equal(id.Algorithm) && a.curve.Equal(curve) {
@@ -71,9 +71,9 @@ func algorithmNamed(id pkix.AlgorithmIdentifier) (algorithm, error) {
 		}
 	}
 	if curve != nil {
-		return algorithm{}, fmt.Errorf("the curve %v is not supported; P-256 and P-384 are", curve)
+		return algorithm{}, fmt.Errorf("the curve %s is not supported; P-256 and P-384 are", nameOfOID(curve))
 	}
-	return algorithm{}, fmt.Errorf("keys of algorithm %v are not supported", id.Algorithm)
+	return algorithm{}, fmt.Errorf("keys of algorithm %s are not supported", nameOfOID(id.Algorithm))
 }
 
 func algorithmOf(key cred.PublicKey) (algorithm, error) {

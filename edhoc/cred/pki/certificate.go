@@ -3,8 +3,11 @@ package pki
 import (
 	"bytes"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"errors"
 	"fmt"
+	"math/big"
 	"slices"
 
 	"github.com/tarn/tarn/edhoc/cred"
@@ -25,6 +28,41 @@ func Parse(chain ...[]byte) (*cred.Credential, error) {
 	return cred.FromCertificate(leaf)
 }
 
+// ParseCertificate is x509.ParseCertificate, but its error tells a damaged certificate
+// from a whole one that cannot be used. The error reads on from "certificate 1".
+func ParseCertificate(der []byte) (*x509.Certificate, error) {
+	c, err := x509.ParseCertificate(der)
+	if err == nil {
+		return c, nil
+	}
+	var outline struct {
+		Body struct {
+			Version                              int `asn1:"optional,explicit,tag:0"`
+			Serial                               *big.Int
+			Algorithm, Issuer, Validity, Subject asn1.RawValue
+			Key                                  subjectPublicKeyInfo
+		}
+		Algorithm pkix.AlgorithmIdentifier
+		Signature asn1.BitString
+	}
+	if unmarshal(der, &outline) != nil {
+		return nil, fmt.Errorf("is damaged: %w", err)
+	}
+	if info := outline.Body.Key; info.Algorithm.Algorithm.Equal(oidECPublicKey) {
+		a, keyErr := algorithmNamed(info.Algorithm)
+		if keyErr == nil {
+			_, keyErr = a.publicKey(info.Key.Bytes)
+		}
+		switch {
+		case keyErr != nil:
+			return nil, fmt.Errorf("has a public key that cannot be used: %w", keyErr)
+		case info.Key.Bytes[0] != 4:
+			return nil, errors.New(`has its public key as a compressed point, which is not supported; issue it again after "openssl pkey -ec_conv_form uncompressed"`)
+		}
+	}
+	return nil, fmt.Errorf("is refused by Go's X.509 parser, which is stricter than OpenSSL's, and must be issued again: %w", err)
+}
+
 func parseChain(chain [][]byte) ([]*x509.Certificate, error) {
 	if len(chain) == 0 {
 		return nil, errors.New("there is no certificate")
@@ -32,8 +70,8 @@ func parseChain(chain [][]byte) ([]*x509.Certificate, error) {
 	certs := make([]*x509.Certificate, len(chain))
 	for i, der := range chain {
 		var err error
-		if certs[i], err = x509.ParseCertificate(der); err != nil {
-			return nil, fmt.Errorf("certificate %d is damaged: %w", i+1, err)
+		if certs[i], err = ParseCertificate(der); err != nil {
+			return nil, fmt.Errorf("certificate %d %w", i+1, err)
 		}
 	}
 	return certs, nil
@@ -111,7 +149,13 @@ func allows(c *x509.Certificate, usage x509.KeyUsage) bool {
 // checkExtensions refuses a certificate with restrictions that we would not enforce.
 func checkExtensions(c *x509.Certificate) error {
 	for _, id := range c.UnhandledCriticalExtensions {
-		if !id.Equal(extensionID(oidNameConstraints)) { // crypto/x509 knows fewer forms of name than we do
+		switch {
+		case id.Equal(extensionID(oidNameConstraints)) || id.Equal(extensionID(oidSubjectAltName)):
+			// crypto/x509 knows fewer forms of name than we do. An alternative name restricts
+			// nothing: it is critical when the subject is empty (RFC 5280, Section 4.2.1.6).
+		case oidNames[id.String()] != "":
+			return fmt.Errorf("it has the critical extension %s, which is not supported", nameOfOID(id))
+		default:
 			return fmt.Errorf("it has the unknown critical extension %v", id)
 		}
 	}

@@ -1,13 +1,15 @@
 package pki
 
 import (
+	"bytes"
+	"crypto/subtle"
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"errors"
 	"fmt"
 
 	"github.com/tarn/tarn/edhoc/cred"
-	"github.com/tarn/tarn/kem"
+	"github.com/tarn/tarn/sig"
 )
 
 type subjectPublicKeyInfo struct {
@@ -15,18 +17,21 @@ type subjectPublicKeyInfo struct {
 	Key       asn1.BitString
 }
 
-// pkcs8 leaves out the optional fields that may follow (RFC 5958, Section 2).
+// pkcs8 is OneAsymmetricKey (RFC 5958, Section 2).
 type pkcs8 struct {
-	Version   int
-	Algorithm pkix.AlgorithmIdentifier
-	Key       []byte
+	Version    int
+	Algorithm  pkix.AlgorithmIdentifier
+	Key        []byte
+	Attributes asn1.RawValue  `asn1:"optional,tag:0"`
+	Public     asn1.BitString `asn1:"optional,tag:1"`
 }
 
-// ecPrivateKey is RFC 5915, without its optional public key.
+// ecPrivateKey is RFC 5915, Section 3.
 type ecPrivateKey struct {
 	Version int
 	Scalar  []byte
-	Curve   asn1.RawValue `asn1:"optional,explicit,tag:0"`
+	Curve   asn1.RawValue  `asn1:"optional,explicit,tag:0"`
+	Public  asn1.BitString `asn1:"optional,explicit,tag:1"`
 }
 
 // ParsePublicKey reads a SubjectPublicKeyInfo in DER.
@@ -47,15 +52,21 @@ func parsePublicKey(der []byte) (key cred.PublicKey, err error) {
 	if err != nil {
 		return key, err
 	}
-	raw := info.Key.RightAlign()
+	return a.publicKey(info.Key.RightAlign())
+}
+
+func (a algorithm) publicKey(raw []byte) (key cred.PublicKey, err error) {
 	if a.curve != nil && len(raw)%2 == 0 {
 		return key, errors.New("its point is not in a SEC 1 form")
+	}
+	if a.curve != nil && (raw[0] == 6 || raw[0] == 7) {
+		return key, errors.New(`its point is in the hybrid form, which RFC 5480 forbids; "openssl pkey -ec_conv_form uncompressed" converts it`)
 	}
 	if a.kem != nil {
 		if key.KEM, err = a.kem.ParsePublicKey(raw); err != nil {
 			return key, err
 		}
-		raw = rawKey(key) // uncompressed
+		raw = key.Bytes() // uncompressed
 	}
 	if a.sig != nil {
 		key.Signing, err = a.sig.ParsePublicKey(raw)
@@ -63,20 +74,13 @@ func parsePublicKey(der []byte) (key cred.PublicKey, err error) {
 	return key, err
 }
 
-func rawKey(key cred.PublicKey) []byte {
-	if key.Signing != nil {
-		return key.Signing.Bytes()
-	}
-	if p, ok := key.KEM.(kem.PointKey); ok {
-		return p.Point()
-	}
-	return key.KEM.Bytes()
-}
+func rawKey(key cred.PublicKey) []byte { return key.Bytes() }
 
 func bitString(b []byte) asn1.BitString { return asn1.BitString{Bytes: b, BitLength: 8 * len(b)} }
 
 // ParsePrivateKey reads an unencrypted private key in DER: PKCS#8, or SEC 1 for
-// a NIST curve. An ML-DSA or ML-KEM key may hold its seed, its expanded form or both.
+// a NIST curve. An ML-DSA or ML-KEM key may be in any form that OpenSSL writes.
+// All the parts of a key must agree.
 func ParsePrivateKey(der []byte) (cred.PrivateKey, error) {
 	key, err := parsePrivateKey(der)
 	if err != nil {
@@ -98,32 +102,77 @@ func parsePrivateKey(der []byte) (key cred.PrivateKey, err error) {
 	if err != nil {
 		return key, err
 	}
-	var secret []byte
 	switch {
 	case a.seedSize > 0:
-		return a.latticeKey(outer.Key)
+		key, err = a.latticeKey(outer.Key)
 	case a.curve != nil:
-		// Old OpenSSL versions dropped the scalar's leading zeros.
-		err = unmarshal(outer.Key, &ec)
-		secret = append(make([]byte, max(0, a.kem.Info().PublicKeySize-len(ec.Scalar))), ec.Scalar...)
+		key, err = a.curveKey(outer.Key)
 	default:
-		err = unmarshal(outer.Key, &secret)
+		var secret []byte
+		if err = unmarshal(outer.Key, &secret); err == nil {
+			key, err = a.privateKey(secret)
+		}
 	}
 	if err != nil {
 		return key, err
 	}
-	return a.privateKey(secret)
+	return key, a.checkPublic(key, outer.Public.RightAlign())
 }
 
-// latticeKey reads the CHOICE of a seed, an expanded key, or both, which must then agree.
+// checkPublic compares a private key with the public key that came with it, if any did.
+func (a algorithm) checkPublic(key cred.PrivateKey, raw []byte) error {
+	if len(raw) == 0 {
+		return nil
+	}
+	public, err := a.publicKey(raw)
+	if err != nil {
+		return fmt.Errorf("its public part: %w", err)
+	}
+	if !bytes.Equal(public.Bytes(), key.Public().Bytes()) {
+		return errors.New("its private and public parts do not belong together")
+	}
+	return nil
+}
+
+func (a algorithm) curveKey(der []byte) (key cred.PrivateKey, err error) {
+	var ec ecPrivateKey
+	if err := unmarshal(der, &ec); err != nil {
+		return key, err
+	}
+	if len(ec.Curve.Bytes) > 0 && !bytes.Equal(ec.Curve.Bytes, a.identifier().Parameters.FullBytes) {
+		return key, errors.New("it names two different curves")
+	}
+	// Old OpenSSL versions dropped the scalar's leading zeros, and some libraries add one as a sign.
+	scalar := bytes.TrimPrefix(ec.Scalar, []byte{0})
+	key, err = a.privateKey(append(make([]byte, max(0, a.kem.Info().PublicKeySize-len(scalar))), scalar...))
+	if err != nil {
+		return key, err
+	}
+	return key, a.checkPublic(key, ec.Public.RightAlign())
+}
+
+// latticeKey reads the CHOICE of a seed, an expanded key, or both (RFC 9881 and RFC 9935),
+// and the older forms: either one bare, or an expanded key with the public key after it.
+// No two of them have the same size.
 func (a algorithm) latticeKey(der []byte) (key cred.PrivateKey, err error) {
+	if len(der) == a.seedSize || len(der) == a.expandedSize {
+		return a.privateKey(der)
+	}
 	var choice asn1.RawValue
 	if err := unmarshal(der, &choice); err != nil {
 		return key, err
 	}
-	if !choice.IsCompound {
-		return a.privateKey(choice.Bytes)
+	if choice.IsCompound {
+		return a.seedAndExpanded(der)
 	}
+	size := min(len(choice.Bytes), a.expandedSize)
+	if key, err = a.privateKey(choice.Bytes[:size]); err != nil {
+		return key, err
+	}
+	return key, a.checkPublic(key, choice.Bytes[size:])
+}
+
+func (a algorithm) seedAndExpanded(der []byte) (key cred.PrivateKey, err error) {
 	var both struct{ Seed, Expanded []byte }
 	if err := unmarshal(der, &both); err != nil {
 		return key, err
@@ -132,10 +181,27 @@ func (a algorithm) latticeKey(der []byte) (key cred.PrivateKey, err error) {
 		return key, err
 	}
 	expanded, err := a.privateKey(both.Expanded)
-	if err == nil && expanded.Public().Fingerprint() != key.Public().Fingerprint() {
-		err = errors.New("its seed and its expanded form are of different keys")
+	if err != nil {
+		return key, err
 	}
-	return key, err
+	first, err1 := probe(key)
+	second, err2 := probe(expanded)
+	if err := errors.Join(err1, err2); err != nil {
+		return key, err
+	}
+	if expanded.Public().Fingerprint() != key.Public().Fingerprint() || subtle.ConstantTimeCompare(first, second) != 1 {
+		return key, errors.New("its seed and its expanded form are of different keys")
+	}
+	return key, nil
+}
+
+// probe returns a value that depends on the part of a key that its public key does
+// not: ML-DSA's K makes a deterministic signature, and ML-KEM's z rejects a ciphertext.
+func probe(key cred.PrivateKey) ([]byte, error) {
+	if key.Signing != nil {
+		return sig.Deterministic(key.Signing).Sign(nil)
+	}
+	return key.KEM.Decapsulate(make([]byte, key.KEM.Public().Scheme().Info().CiphertextSize))
 }
 
 func (a algorithm) privateKey(secret []byte) (key cred.PrivateKey, err error) {

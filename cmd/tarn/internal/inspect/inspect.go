@@ -5,6 +5,7 @@ package inspect
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,9 +17,11 @@ import (
 	"github.com/tarn/tarn/abe"
 	"github.com/tarn/tarn/abe/authority"
 	"github.com/tarn/tarn/cmd/tarn/internal/guard"
+	"github.com/tarn/tarn/edhoc/cred/keyfile"
 	"github.com/tarn/tarn/internal/file/wholefile"
 	"github.com/tarn/tarn/internal/text/decode"
 	"github.com/tarn/tarn/internal/text/escape"
+	"github.com/tarn/tarn/internal/text/printed"
 )
 
 // maxUnmarked limits a file that has no mark at its start. Sealed objects stream, and have no limit.
@@ -73,7 +76,7 @@ func Write(w io.Writer, sections []Section) error {
 func Operand(operand string, hint Hint) (sections []Section, name string, err error) {
 	const longerThanAnyName = 255
 	_, absent := os.Lstat(operand)
-	_, notHex := decode.Hex(operand)
+	_, notHex := printed.Bytes(operand)
 	switch {
 	case absent == nil:
 	case notHex == nil:
@@ -172,20 +175,27 @@ func other(data []byte, path string, hint Hint) ([]Section, error) {
 		return sections, nil
 	}
 	text, err := decode.Text(data)
-	if err != nil {
+	text = bytes.TrimSpace(text)
+	if bytes.HasPrefix(text, []byte("{")) {
+		if sections, err := jsonFile(text); !errors.Is(err, ErrUnknown) {
+			return sections, err
+		}
+	}
+	switch {
+	case !errors.Is(keyErr, keyfile.ErrUnrecognised) || bytes.Contains(text, []byte("-----BEGIN")):
+		return nil, keyErr
+	case err != nil:
 		return Message(data, hint)
 	}
-	switch text = bytes.TrimSpace(text); {
-	case bytes.Contains(text, []byte("-----BEGIN")):
-		return nil, keyErr
-	case bytes.HasPrefix(text, []byte("{")):
-		return jsonFile(text)
-	}
-	if decoded, err := decode.Hex(string(text)); err == nil {
+	decoded, notBytes := printed.Bytes(string(text))
+	if notBytes == nil {
 		data = decoded
 	}
 	if sections, err = Message(data, hint); errors.Is(err, ErrUnknown) {
-		return plainText(text, path)
+		sections, err = plainText(text, path)
+	}
+	if err != nil && notBytes != nil && !errors.Is(notBytes, printed.ErrNoBytes) && !json.Valid(text) {
+		return nil, notBytes
 	}
 	return sections, err
 }
