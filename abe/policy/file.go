@@ -22,6 +22,10 @@ import (
 // It accepts UTF-8 and UTF-16 and trims spaces around names. It refuses a field
 // that is unknown or repeated, since ignoring one could change who may read. The
 // field "version" is optional, and is 1.
+//
+// It also reads a specification for Cosmian's KMS, where "::<" marks an ordered dimension:
+//
+//	{"Role": ["Medic", "Pilot"], "Clearance::<": ["Public", "Secret::+"]}
 func ParseStructure(data []byte) (*Structure, error) {
 	text, err := decode.Text(data)
 	if err != nil {
@@ -34,7 +38,11 @@ func ParseStructure(data []byte) (*Structure, error) {
 		return nil, fmt.Errorf("structure: %w", err)
 	}
 	r := jsonReader{json.NewDecoder(bytes.NewReader(text))}
-	dimensions, err := r.file()
+	read := r.ownDimensions
+	if isCosmian(jsonReader{json.NewDecoder(bytes.NewReader(text))}) {
+		read = r.cosmianDimensions
+	}
+	dimensions, err := r.file(read)
 	if err != nil {
 		rest := text[r.InputOffset():]
 		_, syntax := errors.AsType[*json.SyntaxError](err)
@@ -71,7 +79,7 @@ func checkVersion(text []byte) error {
 // of one name, and reports wrong types in Go's terms.
 type jsonReader struct{ *json.Decoder }
 
-func (r jsonReader) file() (dimensions []Dimension, err error) {
+func (r jsonReader) ownDimensions() (dimensions []Dimension, err error) {
 	err = r.object([]string{"dimensions", "version"}, func(field string) error {
 		if field == "version" {
 			if v, err := next[float64](r, "the number 1"); err != nil || v == structureVersion {
@@ -85,6 +93,11 @@ func (r jsonReader) file() (dimensions []Dimension, err error) {
 			return err
 		})
 	})
+	return dimensions, err
+}
+
+func (r jsonReader) file(read func() ([]Dimension, error)) ([]Dimension, error) {
+	dimensions, err := read()
 	if err != nil {
 		return nil, err
 	}
@@ -101,12 +114,12 @@ func (r jsonReader) dimension() (d Dimension, err error) {
 	err = r.object([]string{"name", "ordered", "values"}, func(field string) (err error) {
 		switch field {
 		case "name":
-			d.Name, err = r.name("a name in quotes")
+			d.Name, err = r.unmarkedName("a name in quotes")
 		case "ordered":
 			d.Ordered, err = next[bool](r, "true or false, without quotes")
 		case "values":
 			err = r.group('[', "a list of values", func() error {
-				name, err := r.name("a value in quotes")
+				name, err := r.unmarkedName("a value in quotes")
 				d.Values = append(d.Values, Value{Name: name})
 				return err
 			})

@@ -85,6 +85,7 @@ type layout interface {
 type settings struct {
 	config       oscore.Config
 	recipientIDs [][]byte
+	lines        map[string]int // where a libcoap file has each keyword
 }
 
 // sender is a digest of the four values that must be unique (RFC 8613, Section 3.3).

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tarn/tarn/internal/file/wholefile"
+	"github.com/tarn/tarn/internal/text/decode"
 )
 
 // libcoapFiles are a configuration in the format of coap-oscore-conf(5), and the
@@ -127,11 +128,18 @@ func (l *libcoapFiles) store(next uint64) error {
 }
 
 func (l *libcoapFiles) settings() (settings, error) {
-	text, err := wholefile.ReadText(l.config, maxFileSize)
+	raw, err := wholefile.Read(l.config, maxFileSize)
 	if err != nil {
 		return settings{}, err
 	}
+	text, err := decode.Text(raw)
+	if err != nil {
+		return settings{}, fmt.Errorf("%s: %w", l.config, err)
+	}
 	s, err := parseLibcoap(string(text))
+	if err == nil {
+		err = checkLibcoapAgrees(raw, s)
+	}
 	if err != nil {
 		return settings{}, fmt.Errorf("%s: %w", l.config, err)
 	}

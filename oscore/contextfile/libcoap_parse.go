@@ -23,8 +23,7 @@ func parseLibcoap(text string) (settings, error) {
 	if strings.HasPrefix(strings.TrimSpace(text), "{") {
 		return settings{}, errors.New("this is JSON; for an aiocoap context, give its folder")
 	}
-	var s settings
-	seen := map[string]bool{}
+	s := settings{lines: map[string]int{}}
 	for i, line := range strings.Split(text, "\n") {
 		if trimmed := strings.TrimSpace(line); trimmed == "" || trimmed[0] == '#' {
 			continue
@@ -33,16 +32,16 @@ func parseLibcoap(text string) (settings, error) {
 		if err == nil {
 			err = s.apply(e)
 		}
-		if err == nil && seen[e.keyword] && e.keyword != "recipient_id" {
+		if err == nil && s.lines[e.keyword] > 0 && e.keyword != "recipient_id" {
 			err = fmt.Errorf("%s is given twice", e.keyword)
 		}
 		if err != nil {
 			return settings{}, fmt.Errorf("line %d: %w", i+1, err)
 		}
-		seen[e.keyword] = true
+		s.lines[e.keyword] = i + 1
 	}
 	for _, keyword := range []string{"master_secret", "sender_id", "recipient_id"} {
-		if !seen[keyword] {
+		if s.lines[keyword] == 0 {
 			return settings{}, fmt.Errorf("%s is missing", keyword)
 		}
 	}
@@ -115,6 +114,8 @@ func (s *settings) apply(e entry) (err error) {
 		if on, err = e.boolean(); on {
 			err = errors.New("not supported; set it to false at both ends")
 		}
+	case "complex_sender", "complex_recipient":
+		err = errors.New("this keyword of libcoap after 4.3.5 is not supported; give each ID on a line of its own, as sender_id or recipient_id")
 	default:
 		return errors.New("the keyword is not one of libcoap's")
 	}

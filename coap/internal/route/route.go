@@ -15,6 +15,7 @@ import (
 	"github.com/tarn/tarn/coap/internal/congestion"
 	"github.com/tarn/tarn/coap/internal/messaging"
 	"github.com/tarn/tarn/coap/internal/transfer"
+	"github.com/tarn/tarn/internal/text/zone"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
@@ -72,6 +73,8 @@ func New(ctx context.Context, server string, cfg Config) (*Route, error) {
 		err = fmt.Errorf("a proxy cannot reach the serial line %v", o)
 	case r.hop.scheme == schemeUART && cfg.DialSerial == nil:
 		err = fmt.Errorf("%v needs DialSerial, which package uart provides", r.hop)
+	case cfg.DialPacket == nil && cfg.DialStream == nil: // a dialler of the caller's may know the interface
+		err = zone.Check(r.hop.host)
 	}
 	return r, err
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/plgd-dev/go-coap/v3/message"
 
+	"github.com/tarn/tarn/internal/text/zone"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
@@ -81,7 +82,7 @@ func parseURL(rawURL string) (o origin, target string, err error) {
 	if rest, ok := strings.CutPrefix(rawURL, schemeUART+"://"); ok {
 		return parseSerialURL(rawURL, rest)
 	}
-	u, err := url.Parse(rawURL)
+	u, err := url.Parse(zone.EscapeURL(rawURL))
 	if err != nil {
 		return o, "", fail(fmt.Sprintf("is malformed: %v", errors.Unwrap(err)))
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tarn/tarn/coap/endpoint"
 	"github.com/tarn/tarn/coap/uart"
+	"github.com/tarn/tarn/internal/text/zone"
 )
 
 // A Place is an address to listen on, and the transports to serve there.
@@ -36,8 +37,13 @@ func Parse(text string) (Place, error) {
 	} else if rest, ok := strings.CutPrefix(text, "coap+tcp://"); ok {
 		p = Place{address: rest, tcp: true}
 	}
-	if _, _, ok := splitAddress(p.address); !ok {
+	p.address = zone.Unescape(p.address, p.udp != p.tcp)
+	host, _, ok := splitAddress(p.address)
+	if !ok {
 		return p, endpoint.Invalid("cannot listen on %q: write HOST:PORT, as in 0.0.0.0:5683 or [::1]:5683, with coap:// or coap+tcp:// before it for one transport only", text)
+	}
+	if err := zone.Check(host); err != nil {
+		return p, endpoint.Invalid("cannot listen on %q: %v", text, err)
 	}
 	return p, nil
 }
@@ -55,13 +61,16 @@ func MetricsAddress(text string) (string, error) {
 	if text == "" {
 		return "", nil
 	}
-	address := text
+	address := zone.Unescape(text, false)
 	if !strings.Contains(text, ":") {
 		address = ":" + text
 	}
 	host, _, ok := splitAddress(address)
 	if !ok {
 		return "", endpoint.Invalid("--metrics takes PORT or HOST:PORT, not %q", text)
+	}
+	if err := zone.Check(host); err != nil {
+		return "", endpoint.Invalid("--metrics: %v", err)
 	}
 	if host == "" {
 		address = "127.0.0.1" + address

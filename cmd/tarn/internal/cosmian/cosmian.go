@@ -18,8 +18,15 @@ import (
 // MaxSize limits a key, a ciphertext or a plaintext, since nothing of Cosmian's can be streamed.
 const MaxSize = 1 << 30
 
-// Decode undoes hexadecimal or base64, and returns binary data as it is.
+// Decode undoes hexadecimal, base64 or the JSON of Cosmian's KMS, and returns binary data as it is.
 func Decode(data []byte) ([]byte, error) {
+	if startsJSON(data) {
+		text, err := decode.Text(data)
+		if err != nil {
+			return nil, err
+		}
+		return keyMaterial(text)
+	}
 	text, ok := asciiText(data)
 	switch {
 	case len(data) == 0 || ok && strings.TrimSpace(text) == "":

@@ -15,6 +15,9 @@ import (
 // StartsSecretKey reports whether start is that of a master or user key in one of
 // Cosmian's formats.
 func StartsSecretKey(start []byte) bool {
+	if startsJSON(start) {
+		return secretFormat.Match(start)
+	}
 	return starts(start, func(b []byte) bool {
 		// A user key with a single tracer, where two are usual, could be any table of small numbers.
 		return startsMasterKey(b) || startsUserKey(b) && b[0] > 1
@@ -23,7 +26,7 @@ func StartsSecretKey(start []byte) bool {
 
 // CheckKey refuses a start that is not that of a key, Tarn's or Cosmian's.
 func CheckKey(start []byte) error {
-	if starts(start, startsKey) {
+	if startsJSON(start) || starts(start, startsKey) {
 		return nil
 	}
 	return startError(start, "a Covercrypt key")

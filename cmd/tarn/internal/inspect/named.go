@@ -40,11 +40,13 @@ func jsonFile(text []byte) ([]Section, error) {
 		s.add("read by", "tarn vectors verify")
 		return []Section{s}, nil
 	}
-	if !bytes.Contains(text, []byte(`"dimensions"`)) {
-		return nil, ErrUnknown
-	}
 	structure, err := policy.ParseStructure(text)
-	if err != nil {
+	if err != nil && !bytes.Contains(text, []byte(`"dimensions"`)) {
+		if bytes.Contains(text, []byte(`"KeyBlock"`)) {
+			return []Section{{"key from a KMS, in KMIP's JSON (not checked here; may be SECRET)", []Line{{Name: "read by", Value: "tarn abe cosmian import"}}}}, nil
+		}
+		return nil, ErrUnknown
+	} else if err != nil {
 		return nil, err
 	}
 	s := Section{Title: "structure of attributes"}

@@ -12,12 +12,17 @@ import (
 // Lines writes each line of src to dst as a reading of the series, and passes the
 // first reading under each header to began. If dst is a regular file, all that was
 // sealed is on its disk whenever Lines waits for more.
+//
+// For input with no lines it writes a header alone, unless dst has content already:
+// an empty file does not open, since it may be all that is left of a sealed object.
 func Lines(dst io.Writer, src io.Reader, series *abe.Series, began func(abe.SealedReading)) error {
 	sync := SyncerOf(dst)
+	empty := true
 	for reading, err := range series.SealLines(syncingReader{src, sync}) {
 		if err != nil {
 			return errors.Join(err, sync())
 		}
+		empty = false
 		if reading.Number == 0 {
 			began(reading)
 		}
@@ -26,7 +31,26 @@ func Lines(dst io.Writer, src io.Reader, series *abe.Series, began func(abe.Seal
 			return err
 		}
 	}
+	if empty && !hasContent(dst) {
+		unused, err := series.Seal(nil)
+		if err != nil {
+			return err
+		}
+		began(unused)
+		if _, err := dst.Write(unused.Header); err != nil {
+			return err
+		}
+	}
 	return sync()
+}
+
+func hasContent(dst io.Writer) bool {
+	f, ok := dst.(interface{ Stat() (fs.FileInfo, error) })
+	if !ok {
+		return false
+	}
+	info, err := f.Stat()
+	return err == nil && info.Mode().IsRegular() && info.Size() > 0
 }
 
 // SyncerOf returns what puts dst on its disk, or does nothing if dst is no regular file.
