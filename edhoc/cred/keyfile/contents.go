@@ -89,6 +89,11 @@ var pemLine = regexp.MustCompile(`-----(?:BEGIN|END)`)
 func (c *Contents) parsePEM(text []byte) error {
 	blocks, err := decode.PEM(text)
 	if err != nil {
+		if inner := printed.QuotedPEM(string(text)); inner != "" {
+			blocks, err = decode.PEM([]byte(inner))
+		}
+	}
+	if err != nil {
 		return err
 	}
 	found := false

@@ -57,7 +57,7 @@ func ParseCertificate(der []byte) (*x509.Certificate, error) {
 		case keyErr != nil:
 			return nil, fmt.Errorf("has a public key that cannot be used: %w", keyErr)
 		case info.Key.Bytes[0] != 4:
-			return nil, errors.New(`has its public key as a compressed point, which is not supported; issue it again after "openssl pkey -ec_conv_form uncompressed"`)
+			return nil, errors.New(`has its public key as a compressed or hybrid point, which is not supported; issue it again after "openssl pkey -ec_conv_form uncompressed"`)
 		}
 	}
 	return nil, fmt.Errorf("is refused by Go's X.509 parser, which is stricter than OpenSSL's, and must be issued again: %w", err)

@@ -59,8 +59,8 @@ func (a algorithm) publicKey(raw []byte) (key cred.PublicKey, err error) {
 	if a.curve != nil && len(raw)%2 == 0 {
 		return key, errors.New("its point is not in a SEC 1 form")
 	}
-	if a.curve != nil && (raw[0] == 6 || raw[0] == 7) {
-		return key, errors.New(`its point is in the hybrid form, which RFC 5480 forbids; "openssl pkey -ec_conv_form uncompressed" converts it`)
+	if a.curve != nil && (raw[0] == 6 || raw[0] == 7) && raw[0]&1 == raw[len(raw)-1]&1 {
+		raw = append([]byte{4}, raw[1:]...) // the hybrid form, which has y and also its sign
 	}
 	if a.kem != nil {
 		if key.KEM, err = a.kem.ParsePublicKey(raw); err != nil {

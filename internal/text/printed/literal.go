@@ -104,6 +104,26 @@ func stringBytes(run string) (data []byte, ok bool) {
 	return data, err == nil && len(data) > 0
 }
 
+// QuotedPEM returns the PEM in the strings of source code or JSON, or "" if they have none.
+func QuotedPEM(text string) string {
+	if len(text) > maxSize {
+		return ""
+	}
+	var found strings.Builder
+	for _, run := range pieces.FindAllString(withoutComments(text), -1) {
+		if !strings.Contains(run, "-----BEGIN ") {
+			continue
+		}
+		for _, piece := range onePiece.FindAllString(run, -1) {
+			found.WriteString(lineBreaks.Replace(strings.Trim(strings.TrimPrefix(piece, "b"), `"'`)))
+		}
+		found.WriteString("\n")
+	}
+	return found.String()
+}
+
+var lineBreaks = strings.NewReplacer(`\n`, "\n", `\r`, "", `\/`, "/", "\\\n", "")
+
 // listBytes reads numbers, of which Java's may be negative. Source code has them in
 // decimal unless they say otherwise, but a log may have bare hexadecimal.
 func listBytes(elements []string, source bool) ([]byte, error) {

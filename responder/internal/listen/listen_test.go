@@ -1,6 +1,10 @@
 package listen
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/tarn/tarn/internal/test/must"
+)
 
 func TestMetricsStayOnLoopbackUnlessAHostIsNamed(t *testing.T) {
 	for text, want := range map[string]string{
@@ -10,4 +14,18 @@ func TestMetricsStayOnLoopbackUnlessAHostIsNamed(t *testing.T) {
 			t.Errorf("%q: got %q, error %v", text, got, err)
 		}
 	}
+}
+
+func TestAZoneMayBeEscapedAndMustBeThere(t *testing.T) {
+	for _, scheme := range []string{"", "coap://", "coap+tcp://"} {
+		for _, zone := range []string{"%eth0", "%25eth0"} {
+			if p, err := Parse(scheme + "[fe80::1" + zone + "]:5683"); p.address != "[fe80::1%eth0]:5683" || err != nil {
+				t.Errorf("%s%s: got %q, %v", scheme, zone, p.address, err)
+			}
+		}
+		_, err := Parse(scheme + "[fe80::1]:5683")
+		must.Fail(t, err, "needs a zone")
+	}
+	_, err := MetricsAddress("[fe80::1]:9683")
+	must.Fail(t, err, "needs a zone")
 }

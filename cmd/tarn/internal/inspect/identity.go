@@ -114,6 +114,9 @@ func certificate(der []byte) (Section, error) {
 			}
 		}
 		s.addExpiry(parsed.NotAfter)
+		if !parsed.IsCA {
+			s.add("cannot be used", "%v", err)
+		}
 	}
 	s.add("issuer", "%q", parsed.Issuer)
 	if parsed.IsCA && parsed.KeyUsage == 0 {
