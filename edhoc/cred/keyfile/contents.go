@@ -48,7 +48,7 @@ type BareKey struct {
 
 // ErrUnrecognised is wrapped by the error for a file in none of the known forms. Any
 // other error from Parse is about a file that is, or was meant to be, a key or credential.
-var ErrUnrecognised = errors.New("not an EDHOC key or credential in PEM, DER, CBOR or hexadecimal")
+var ErrUnrecognised = errors.New("not an EDHOC key or credential in any known form")
 
 // Parse reads the contents of a file, of which there is at least one item.
 func Parse(data []byte) (*Contents, error) {

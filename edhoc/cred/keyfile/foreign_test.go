@@ -9,6 +9,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"math/big"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,6 +58,8 @@ func TestKeysWhosePartsDisagree(t *testing.T) {
 		fields[0] = asn1.RawValue{Tag: asn1.TagInteger, Bytes: []byte{1}}
 		return must.Get(asn1.Marshal(append(fields, asn1.RawValue{Class: asn1.ClassContextSpecific, Tag: 1, Bytes: append([]byte{0}, public...)})))
 	}
+	_, afterParameters := pem.Decode(sample("p256.pem"))
+	sec1, _ := pem.Decode(afterParameters)
 	files := map[string][]byte{
 		"t0":                      sample("foreign/ML-DSA-44-inconsistent.der"),
 		"K beside a seed":         flipped(sample("foreign/ML-DSA-44-seed-priv.der"), 2560-32),
@@ -64,7 +67,7 @@ func TestKeysWhosePartsDisagree(t *testing.T) {
 		"s of ML-KEM":             flipped(sample("foreign/ML-KEM-512-bare-priv.der"), 1632),
 		"the pair of ML-DSA":      flipped(der("foreign/ML-DSA-44-oqskeypair.pem"), 1),
 		"the pair of ML-KEM":      flipped(sample("foreign/ML-KEM-512-oqskeypair.der"), 1),
-		"the point in SEC 1":      bytes.Replace(der("p256.pem"), point, negated, 1),
+		"the point in SEC 1":      bytes.Replace(sec1.Bytes, point, negated, 1),
 		"y in a private COSE_Key": coseKey,
 	}
 	for _, name := range []string{"ed25519.pem", "ed448.pem", "x25519.pem", "x448.pem"} {
@@ -72,9 +75,10 @@ func TestKeysWhosePartsDisagree(t *testing.T) {
 		must.Get(Parse(withPublic(name, public)))
 		files[name] = withPublic(name, flipped(public, 2))
 	}
+	disagree := regexp.MustCompile("do not belong together|are of different keys|ML-KEM-512 private key is damaged|its public part")
 	for name, data := range files {
-		if _, err := Parse(data); err == nil {
-			t.Errorf("%s: it loads", name)
+		if _, err := Parse(data); err == nil || !disagree.MatchString(err.Error()) {
+			t.Errorf("%s: got %v", name, err)
 		}
 	}
 	ccs := bytes.Replace(must.Get(cred.NewCCS("a", nil, p256.Public())).Bytes(), point[33:], negated[33:], 1)
@@ -112,7 +116,7 @@ func TestASoundFileIsNamedAndNotCalledDamaged(t *testing.T) {
 		"openssl req":            sample("foreign/request.der"),
 		"openssl pkcs7":          sample("foreign/bundle.p7b"),
 		"32 bare bytes":          sample("foreign/device-scalar.hex"),
-		"base64 -d":              base64.StdEncoding.AppendEncode(nil, der("p256.pub")),
+		"base64 -d":              base64.StdEncoding.AppendEncode(nil, der("gateway.crt")),
 		"JSON Web Key":           []byte(`{"kty": "EC", "crv": "P-256"}`),
 		"aiocoap":                []byte(`{"coap://a/*": {"edhoc-oscore": {"peer_cred": {14: {}}}}}`),
 		"Ariel OS":               []byte("- kccs: |\n    {2: \"a\"}\n  scope: allow-all\n"),

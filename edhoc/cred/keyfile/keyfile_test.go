@@ -194,7 +194,9 @@ func FuzzParse(f *testing.F) {
 		f.Add(sample(name))
 		f.Add(der(name))
 	}
-	f.Add(sample("p256.pub"))
+	for _, name := range []string{"p256.pub", "foreign/device.diag", "foreign/joined-chain.der", "foreign/compressed.crt", "foreign/ML-KEM-512-oqskeypair.der"} {
+		f.Add(sample(name))
+	}
 	f.Add(nativeKey("a", nil).Credential().Bytes())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		c, err := Parse(data)

@@ -19,9 +19,10 @@ var (
 	group = regexp.MustCompile(`^[\s-]*((?:[[:xdigit:]]{2})+)\b`)
 
 	// label ends at the last ":", "=" or ")" that does not stand between two bytes.
-	label = regexp.MustCompile(`^.*(?:[:)](?:\s|$)|=|[g-zG-Z_]\w*:)`)
+	label = regexp.MustCompile(`^.*(?:[:)](?:\s|$)|=)|^(?:\w*[g-zG-Z_]){2}\w*:`)
 	// stated matches the length in a label, as in "(32 bytes)" or "size 32".
 	stated  = regexp.MustCompile(`(?i)\b(\d+) bytes\b|\b(?:size|len|length)\b[ :=]*(\d+)`)
+	hexRun  = regexp.MustCompile(`(?:[[:xdigit:]]{2}[ :]?){8}`)
 	hexWord = regexp.MustCompile(`\b[[:xdigit:]]{2}\b|[[:xdigit:]]{8}`)
 )
 
@@ -54,7 +55,7 @@ func dump(text string) (data []byte, _ error) {
 			data = append(data, last...)
 		}
 		if err != nil || at != int64(len(data)) {
-			return nil, fmt.Errorf("the offset in line %d of the dump does not follow from the %d bytes before it", number, len(data))
+			return nil, fmt.Errorf("the offset in line %d of the dump does not follow from the lines before it", number)
 		}
 		r, ok := readRow(line[len(found[0]):])
 		switch {
@@ -126,6 +127,8 @@ func logged(text string) ([]byte, error) {
 	}
 	var err error
 	switch {
+	case hexRun.MatchString(heading) && ok && len(data) > 0:
+		return nil, errors.New("its first line has several values; of a log, keep one")
 	case isDump(body):
 		data, err = dump("\n" + strings.TrimPrefix(body, "\n"))
 	case !ok && label.MatchString(strings.TrimSpace(rest)) && hexWord.MatchString(rest):

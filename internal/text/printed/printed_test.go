@@ -97,6 +97,7 @@ func TestNothingIsGuessed(t *testing.T) {
 		"a[] = {0x57, 2}; b[] = {3, 4};":       "2 arrays",
 		"x: 57 58\ny: 59 60":                   "several of its lines",
 		"key: 5g 57 58\n59 60":                 "not hexadecimal",
+		"x=5758596061626364 y=65":              "several values",
 		"5g:57:58:59":                          "not hexadecimal",
 		"0000000 0497 57fc\n0000004":           "hexdump -C",
 		"00000000: 57636261          abcW":     "not bytes in order",

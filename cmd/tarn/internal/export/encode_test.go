@@ -21,7 +21,7 @@ func TestWhatIsExportedReadsBack(t *testing.T) {
 }
 
 func TestEveryAlgorithmReadsBack(t *testing.T) {
-	tier.Long(t)
+	tier.Slow(t)
 	readsBack(t, cred.AllSchemes())
 }
 
