@@ -189,7 +189,7 @@ func newTBS(s Subject, issuer *x509.Certificate) (tbs tbsCertificate, err error)
 	if err != nil {
 		return tbs, err
 	}
-	tbs = tbsCertificate{Version: 2, Key: subjectPublicKeyInfo{alg.identifier(), bitString(rawKey(s.Key))}}
+	tbs = tbsCertificate{Version: 2, Key: subjectPublicKeyInfo{alg.identifier(), bitString(s.Key.Bytes())}}
 	tbs.Validity.NotBefore, tbs.Validity.NotAfter = s.NotBefore.UTC(), s.NotAfter.UTC()
 	tbs.Serial, err = rand.Int(rand.Reader, new(big.Int).Lsh(big.NewInt(1), 127))
 	if err != nil {
@@ -226,7 +226,7 @@ func extensions(s Subject, issuer *x509.Certificate) []pkix.Extension {
 	}
 	list := []pkix.Extension{extension(oidKeyUsage, true, asn1.BitString{Bytes: []byte{usage}, BitLength: 8 - bits.TrailingZeros8(usage)})}
 	if s.CA {
-		id := sha256.Sum256(rawKey(s.Key)) // RFC 7093, Section 2
+		id := sha256.Sum256(s.Key.Bytes()) // RFC 7093, Section 2
 		list = append(list, extension(oidBasicConstraints, true, []bool{true}), extension(oidSubjectKeyID, false, id[:20]))
 	}
 	if issuer != nil && issuer.SubjectKeyId != nil {

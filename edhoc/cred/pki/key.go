@@ -74,8 +74,6 @@ func (a algorithm) publicKey(raw []byte) (key cred.PublicKey, err error) {
 	return key, err
 }
 
-func rawKey(key cred.PublicKey) []byte { return key.Bytes() }
-
 func bitString(b []byte) asn1.BitString { return asn1.BitString{Bytes: b, BitLength: 8 * len(b)} }
 
 // ParsePrivateKey reads an unencrypted private key in DER: PKCS#8, or SEC 1 for
