@@ -87,7 +87,7 @@ type Combine int
 
 const (
 	// CombineStandard follows RFC 9668: the handshake has three messages. A
-	// client sends them in turn if the server does not know the option.
+	// client sends them in turn if the server refuses the two together.
 	CombineStandard Combine = iota
 	// CombineNever always sends, or demands, the two in turn.
 	CombineNever

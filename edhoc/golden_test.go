@@ -34,6 +34,7 @@ func TestVersion1KeysShakeHands(t *testing.T) {
 	files := map[string]string{
 		"x25519": "dh/0", "x448": "dh/25", "p384": "dh/24", "es256": "sig/2", "es384": "sig/24", "ed448": "sig/25",
 		"mlkem1024": "kem/mlkem1024", "mldsa65": "sig/xwing", "ccs": "pq-kem",
+		"pq-edhoc": "sig/pq-edhoc", "described": "kem/ml-kem-768+es256+a128gcm+sha-256+mac8",
 	}
 	for _, name := range []string{"classic", "classic-sig", "pq-kem", "pq-sig", "hybrid", "cnsa", "pq-ikr", "pq-falcon"} {
 		files[name] = name

@@ -12,8 +12,8 @@ import (
 
 // idleWarnings names the settings that are given, but change nothing.
 func (s Settings) idleWarnings() (warnings []string) {
-	if len(s.Keys) == 0 && (s.Send != "" || s.Message4 || s.Reverse) {
-		warnings = append(warnings, "send, message-4 and reverse are for EDHOC, and have no effect without a key")
+	if len(s.Keys) == 0 && (s.Send != "" || s.Message4 || s.Reverse || s.Grease) {
+		warnings = append(warnings, "send, message-4, reverse and grease are for EDHOC, and have no effect without a key")
 	}
 	if slices.Contains(s.Methods, "") || slices.Contains(s.Suites, "") {
 		warnings = append(warnings, "an empty method or suite stands for the profile's own")
