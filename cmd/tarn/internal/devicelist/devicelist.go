@@ -118,8 +118,8 @@ func (c Column) check(cell string) error {
 		return fmt.Errorf("its %q is empty", c.Headings[0])
 	case escape.Line(cell) != cell:
 		return fmt.Errorf("%.80q has a line break or an invisible character", cell)
-	case strings.HasPrefix(cell, "#"), strings.HasPrefix(cell, "="):
-		return fmt.Errorf("%.80q looks like a comment, a formula or a formula's error", cell)
+	case strings.ContainsAny(cell[:1], "#=`"):
+		return fmt.Errorf("%.80q looks like a comment, markup, a formula or a formula's error", cell)
 	case rounded.MatchString(cell):
 		return fmt.Errorf("%q is a number that a spreadsheet has rounded; format the column as text", cell)
 	}

@@ -63,6 +63,7 @@ func TestDoubtfulListIsRefusedWithItsCause(t *testing.T) {
 		"a\n\"b\nc\n":                    "line 2",
 		"\"a\nb\"\n":                     "line break",
 		"a\u200b\n":                      "invisible",
+		"a\n```\n":                       "markup",
 		"a\n#N/A\n":                      "formula",
 		"3.56938E+14\n":                  "rounded",
 		strings.Repeat("a\n", MaxRows+2): "split it",
