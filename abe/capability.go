@@ -24,8 +24,10 @@ type Restorable interface {
 	// RootSecret returns a secret that no change alters, so that every backup has the
 	// same. It is for deriving keys from.
 	RootSecret() ([]byte, error)
-	// Skip passes over n epochs, which a forgotten state may have used. Call Rotate next.
-	Skip(n uint32) error
+	// Skip moves on to an epoch that a forgotten state reached, and then past so many more
+	// that it may have reached. No key that is issued later opens what was sealed in those,
+	// since nothing says who was revoked by then. Call Rotate next.
+	Skip(reached, unseen uint32) error
 }
 
 // A Registrar is a master key that keeps something for each holder, as Covercrypt does

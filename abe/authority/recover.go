@@ -2,7 +2,6 @@ package authority
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -28,18 +27,17 @@ type Recovery struct {
 
 // Recover makes a restored authority safe, whether or not it has noticed the restore. It
 // revokes the holders whom any key that it was shown says were revoked or replaced, moves
-// well past the epoch and revision of all those keys, and replaces every secret. Where keys
-// pool, all begin again at the new epoch. If a key that it is shown later tells it more,
-// the authority stops again with [ErrRestored].
+// well past the epoch and revision of all those keys, and replaces every secret. If a key
+// that it is shown later tells it more, the authority stops again with [ErrRestored].
 func (a *Authority) Recover(r Recovery) (Report, error) {
 	return a.afterRestore(func(s *state, found signs) ([]string, error) {
 		revoked, err := s.overtake(found, unseenMargin, r.Complete)
 		if err != nil {
 			return nil, err
 		}
-		if s.pools { // the keys of any holder may have had other attributes in a forgotten epoch
-			for _, h := range s.holders {
-				h.Since, h.heldMore = s.recoveredEpoch, false
+		for _, name := range r.Revoke {
+			if h, err := s.holder(name); err == nil {
+				s.noteForgottenKey(h)
 			}
 		}
 		return revoked, s.revokeNamed(r.Revoke)
@@ -115,7 +113,7 @@ func (s *state) overtake(found signs, margin uint32, complete bool) ([]string, e
 func (s *state) leaveEpoch(epoch, margin uint32) error {
 	switch master := s.master.(type) {
 	case abe.Restorable:
-		if err := errors.Join(master.Skip(epoch-s.epoch()), master.Skip(margin)); err != nil {
+		if err := master.Skip(epoch, margin); err != nil {
 			return err
 		}
 	case abe.Rotator:
@@ -141,7 +139,7 @@ func (s *state) heed(stamps []stamp) (revoked []string, _ error) {
 		}
 		for _, h := range s.unheeded(st) {
 			h.Status, revoked = StatusRevoked, append(revoked, h.Name)
-			h.Since = max(h.Since, s.firstUnforgottenEpoch()) // for when it is admitted again
+			s.noteForgottenKey(h)
 		}
 		for _, w := range st.withdrawals {
 			if !slices.Contains(s.withdrawals, w) {
@@ -152,3 +150,7 @@ func (s *state) heed(stamps []stamp) (revoked []string, _ error) {
 	slices.Sort(revoked)
 	return slices.Compact(revoked), nil
 }
+
+// noteForgottenKey is for a holder who may have had a key for other attributes than its record
+// shows. Should it be admitted again, its keys must not pool with that one.
+func (s *state) noteForgottenKey(h *Holder) { h.Since = max(h.Since, s.firstUnforgottenEpoch()) }

@@ -19,19 +19,21 @@ func (m *MasterKey) Rotate(scope ...abe.Address) error {
 	if err != nil {
 		return err
 	}
-	if err := m.Skip(1); err != nil {
+	if err := m.Skip(m.epoch, 1); err != nil {
 		return err
 	}
 	m.history.Begin(m.epoch, rotated, nil)
 	return nil
 }
 
-// Skip passes over n epochs, in which no secret changes.
-func (m *MasterKey) Skip(n uint32) error {
-	if m.epoch > math.MaxUint32-n {
+// Skip moves the epoch on and changes no secret. The secrets that a forgotten state had in
+// those epochs were random, so no key from here opens what they sealed.
+func (m *MasterKey) Skip(reached, unseen uint32) error {
+	reached = max(reached, m.epoch)
+	if reached > math.MaxUint32-unseen {
 		return errors.New("the authority has run out of epochs")
 	}
-	m.epoch += n
+	m.epoch = reached + unseen
 	return nil
 }
 

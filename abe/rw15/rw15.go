@@ -171,8 +171,11 @@ func (k *masterKey) Issue(g abe.Grant) (abe.UserKey, error) {
 		return nil, fmt.Errorf("the holder %q %w", g.Holder, err)
 	}
 	labels = append(labels, anyone)
-	first := max(g.Since, k.Epochs.Oldest)
-	switch epochs := uint64(k.Epochs.Current-first) + 1; {
+	var epochs uint64
+	for first, last := range k.Epochs.Spans(g.Since) {
+		epochs += last - first + 1
+	}
+	switch {
 	case holder == "":
 		return nil, errors.New("an rw15 key needs its holder's global name")
 	case epochs*uint64(len(labels)) > label.MaxSet:
@@ -182,10 +185,12 @@ func (k *masterKey) Issue(g abe.Grant) (abe.UserKey, error) {
 
 	key := &issuedKey{authority: k.parameters.digest, epoch: k.Epochs.Current, holder: holder}
 	root := bls.Sum(bls.Mul(k.alpha, bls.Generator2()), bls.Mul(k.y, hashHolder(key.holder)))
-	for i := range k.Epochs.Current - first + 1 {
-		for _, l := range labels {
-			a, t := attribute{key.authority, first + i, l}, bls.Draw(rand.Reader)
-			key.parts = append(key.parts, &part{a, bls.Sum(root, bls.Mul(t, a.hash())), bls.Mul(t, bls.Generator1())})
+	for first, last := range k.Epochs.Spans(g.Since) {
+		for epoch := first; epoch <= last; epoch++ {
+			for _, l := range labels {
+				a, t := attribute{key.authority, uint32(epoch), l}, bls.Draw(rand.Reader)
+				key.parts = append(key.parts, &part{a, bls.Sum(root, bls.Mul(t, a.hash())), bls.Mul(t, bls.Generator1())})
+			}
 		}
 	}
 	return userKey{key}, nil

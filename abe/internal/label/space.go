@@ -67,7 +67,7 @@ func missingFrom(s, other *policy.Structure) (missing []policy.Value) {
 func (s *Space) Rotate(...abe.Address) error { return s.Epochs.Rotate() }
 
 // Skip is a part of [abe.Restorable].
-func (s *Space) Skip(n uint32) error { return s.Epochs.Skip(n) }
+func (s *Space) Skip(reached, unseen uint32) error { return s.Epochs.Skip(reached, unseen) }
 
 // Prune implements [abe.Rotator]. It only stops issuing for earlier epochs: one
 // secret serves them all.
@@ -76,20 +76,32 @@ func (s *Space) Prune(epoch uint32) error { return s.Epochs.Prune(epoch) }
 // AppendPublic appends what a sealer needs of s, but for the current epoch.
 func (s *Space) AppendPublic(b []byte) []byte { return append(b, s.structure.Encode()...) }
 
-// historyVersion marks a history that has retired IDs. Version 1 is the oldest
-// epoch alone.
-const historyVersion = 2
+// The versions of a history. Version 1 is the oldest epoch alone. The earliest one that
+// can hold the history is written.
+const (
+	historyWithRetired = 2
+	historyWithGaps    = 3
+)
 
 // AppendMaster appends all of s but the current epoch.
 func (s *Space) AppendMaster(b []byte) []byte {
 	b = s.AppendPublic(b)
-	if len(s.retired) == 0 {
+	version := historyWithRetired
+	if len(s.Epochs.Gaps) > 0 {
+		version = historyWithGaps
+	} else if len(s.retired) == 0 {
 		return cbor.AppendUint(b, uint64(s.Epochs.Oldest))
 	}
-	b = cbor.AppendUint(cbor.AppendArray(b, 3), historyVersion)
+	b = cbor.AppendUint(cbor.AppendArray(b, version+1), uint64(version))
 	b = cbor.AppendArray(cbor.AppendUint(b, uint64(s.Epochs.Oldest)), len(s.retired))
 	for _, id := range s.retired {
 		b = cbor.AppendUint(b, uint64(id))
+	}
+	if version == historyWithGaps {
+		b = cbor.AppendArray(b, len(s.Epochs.Gaps))
+		for _, gap := range s.Epochs.Gaps {
+			b = cbor.AppendUint(cbor.AppendUint(cbor.AppendArray(b, 2), uint64(gap.First)), uint64(gap.Last))
+		}
 	}
 	return b
 }
@@ -106,29 +118,44 @@ func ReadPublic(r *cbor.Reader, epoch uint32) Space {
 // ReadMaster undoes [Space.AppendMaster].
 func ReadMaster(r *cbor.Reader, epoch uint32) Space {
 	s := ReadPublic(r, epoch)
-	oldest, retired := readHistory(r)
-	if err := s.Prune(oldest); err != nil {
-		r.Fail(err)
+	s.readHistory(r)
+	if s.Epochs.Oldest > epoch {
+		r.Fail(fmt.Errorf("epoch %d has not begun", s.Epochs.Oldest))
 	}
-	s.structure, s.retired = s.structure.WithRandomIDs(retired), retired
+	s.structure = s.structure.WithRandomIDs(s.retired)
 	return s
 }
 
-func readHistory(r *cbor.Reader) (oldest uint32, retired []uint32) {
+func (s *Space) readHistory(r *cbor.Reader) {
 	if r.Peek() != cbor.Array {
-		return ReadEpoch(r), nil
+		s.Epochs.Oldest = ReadEpoch(r)
+		return
 	}
 	items, version := r.Array(), r.Uint()
-	if version != historyVersion || items != 3 {
-		r.Fail(fmt.Errorf("the history has version %d in %d items, and this program reads up to version %d", version, items, historyVersion))
+	if version < historyWithRetired || version > historyWithGaps || uint64(items) != version+1 {
+		r.Fail(fmt.Errorf("the history has version %d in %d items, and this program reads up to version %d", version, items, historyWithGaps))
 	}
-	oldest = ReadEpoch(r)
+	s.Epochs.Oldest = ReadEpoch(r)
 	for n := r.Array(); n > 0 && r.Err() == nil; n-- {
 		id := r.Uint()
 		if id > math.MaxUint32 {
 			r.Fail(errors.New("a retired id is out of range"))
 		}
-		retired = append(retired, uint32(id))
+		s.retired = append(s.retired, uint32(id))
 	}
-	return oldest, retired
+	if version == historyWithGaps {
+		s.readGaps(r)
+	}
+}
+
+func (s *Space) readGaps(r *cbor.Reader) {
+	var last uint32
+	for n := r.Array(); n > 0 && r.Err() == nil; n-- {
+		r.FixedArray(2)
+		gap := period.Gap{First: ReadEpoch(r), Last: ReadEpoch(r)}
+		if gap.First <= last || gap.Last < gap.First || gap.Last > s.Epochs.Current {
+			r.Fail(errors.New("the skipped epochs are out of order"))
+		}
+		s.Epochs.Gaps, last = append(s.Epochs.Gaps, gap), gap.Last
+	}
 }

@@ -8,6 +8,7 @@ package period
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"strconv"
 
@@ -25,18 +26,53 @@ const block = 16
 // A Range is the epochs for which an authority issues keys.
 type Range struct {
 	Oldest, Current uint32
+	Gaps            []Gap // in order
 }
 
-// Rotate starts a new epoch.
-func (r *Range) Rotate() error { return r.Skip(1) }
+// A Gap is the epochs from First to Last, for which no key is issued.
+type Gap struct {
+	First, Last uint32
+}
 
-// Skip moves n epochs on.
-func (r *Range) Skip(n uint32) error {
-	if r.Current > math.MaxUint32-n {
-		return errors.New("the authority has run out of epochs")
+var errExhausted = errors.New("the authority has run out of epochs")
+
+// Rotate starts a new epoch.
+func (r *Range) Rotate() error {
+	if r.Current == math.MaxUint32 {
+		return errExhausted
 	}
-	r.Current += n
+	r.Current++
 	return nil
+}
+
+// Skip moves on to the epoch reached, and then past a gap of unseen epochs.
+func (r *Range) Skip(reached, unseen uint32) error {
+	reached = max(reached, r.Current)
+	if reached > math.MaxUint32-unseen {
+		return errExhausted
+	}
+	r.Current = reached + unseen
+	if unseen > 0 {
+		r.Gaps = append(r.Gaps, Gap{reached + 1, r.Current})
+	}
+	return nil
+}
+
+// Spans yields the first and last epoch of each run in which a key is valid, if its
+// validity begins at since.
+func (r Range) Spans(since uint32) iter.Seq2[uint64, uint64] {
+	return func(yield func(first, last uint64) bool) {
+		first := uint64(max(since, r.Oldest))
+		for _, gap := range r.Gaps {
+			if first < uint64(gap.First) && !yield(first, uint64(gap.First)-1) {
+				return
+			}
+			first = max(first, uint64(gap.Last)+1)
+		}
+		if first <= uint64(r.Current) {
+			yield(first, uint64(r.Current))
+		}
+	}
 }
 
 // Prune drops the epochs before the given one.
@@ -51,12 +87,14 @@ func (r *Range) Prune(epoch uint32) error {
 // Attributes returns what makes a key valid from since to the current epoch.
 func (r Range) Attributes(since uint32) []policy.Attribute {
 	var held []policy.Attribute
-	for e := uint64(max(since, r.Oldest)); e <= uint64(r.Current); e++ {
-		if e >= block && e%block == 0 && e+block-1 <= uint64(r.Current) {
-			held = append(held, attribute('b', e/block))
-			e += block - 1
-		} else {
-			held = append(held, attribute('e', e))
+	for first, last := range r.Spans(since) {
+		for e := first; e <= last; e++ {
+			if e >= block && e%block == 0 && e+block-1 <= last {
+				held = append(held, attribute('b', e/block))
+				e += block - 1
+			} else {
+				held = append(held, attribute('e', e))
+			}
 		}
 	}
 	return held
