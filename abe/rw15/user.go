@@ -2,6 +2,7 @@ package rw15
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/tarn/tarn/abe"
@@ -121,7 +122,7 @@ func (k userKey) Decapsulate(ciphertext []byte) ([]byte, error) {
 	}
 	err = fmt.Errorf("%w: %s", abe.ErrAccess, k.whyRefused(a))
 	for _, named := range a.authorities {
-		if slices.ContainsFunc(k, func(issued *issuedKey) bool { return issued.authority == named.digest && issued.epoch < named.epoch }) {
+		if k.lags(named.digest, named.epoch) {
 			id := named.digest.Info(abe.RW15, 0).Authority
 			return nil, fmt.Errorf("%w; authority %v has rotated since it issued its key, so %w", err, id, abe.ErrLaterEpoch)
 		}
@@ -164,4 +165,15 @@ func (k userKey) whyRefused(a *address) string {
 		}
 	}
 	return reason
+}
+
+// lags reports whether some holder's newest key from an authority is from before the epoch.
+func (k userKey) lags(authority fo.Digest, epoch uint32) bool {
+	newest := map[string]uint32{}
+	for _, issued := range k {
+		if issued.authority == authority {
+			newest[issued.holder] = max(newest[issued.holder], issued.epoch)
+		}
+	}
+	return len(newest) > 0 && slices.Min(slices.Collect(maps.Values(newest))) < epoch
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +14,9 @@ import (
 	"github.com/tarn/tarn/abe/authority"
 	"github.com/tarn/tarn/abe/covercrypt"
 	"github.com/tarn/tarn/abe/schemes"
+	"github.com/tarn/tarn/cmd/tarn/internal/initiator"
 	"github.com/tarn/tarn/cmd/tarn/internal/inout"
+	"github.com/tarn/tarn/gateway/feed"
 	"github.com/tarn/tarn/gateway/keyfetch"
 	"github.com/tarn/tarn/internal/text/decode"
 )
@@ -53,34 +56,48 @@ func loadUserKeys(paths ...string) ([]abe.UserKey, error) {
 
 // loadReaderKeys is loadUserKeys with the keys that were kept from before a restore.
 func loadReaderKeys(paths ...string) ([]abe.UserKey, error) {
-	all := slices.Clone(paths)
-	for _, path := range paths {
-		earlier, err := keyfetch.Earlier(path)
+	keys, err := loadUserKeys(paths...)
+	if err != nil {
+		return nil, err
+	}
+	for i, path := range paths {
+		earlier, err := keyfetch.Earlier(path, keys[i], schemes.All()...)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, earlier...)
+		keys = append(keys, earlier...)
 	}
-	return loadUserKeys(all...)
+	return keys, nil
 }
 
-// rememberFlag adds --remember-rights, and returns what loads a reader's keys and obeys it.
-// It checks fetched keys with their authority first.
-func rememberFlag(cmd *cobra.Command) func(paths ...string) ([]abe.UserKey, error) {
+// rememberFlag adds --remember-rights, and returns what loads a reader's keys and obeys it. That
+// checks fetched keys with their authority, and also returns a [initiator.Reception.RefreshedKeys].
+func rememberFlag(cmd *cobra.Command) func(paths []string) ([]abe.UserKey, feed.KeySource, error) {
 	remember := cmd.Flags().Bool("remember-rights", false,
 		"open many Covercrypt objects faster; timing then shows which open by the same right")
-	return func(paths ...string) ([]abe.UserKey, error) {
-		keys, err := loadReaderKeys(paths...)
-		if keeper := newKeeper(paths); err == nil && keeper.Fetched() {
-			defer keeper.Close()
-			keys, err = keeper.UserKeys(cmd.Context(), false)
-		}
+	obey := func(keys []abe.UserKey, err error) ([]abe.UserKey, error) {
 		for i, key := range keys {
 			if r, ok := key.(*covercrypt.UserKey); ok && *remember {
 				keys[i] = r.Remembering()
 			}
 		}
 		return keys, err
+	}
+	return func(paths []string) ([]abe.UserKey, feed.KeySource, error) {
+		watched := initiator.WatchKeys(paths, func(paths ...string) ([]abe.UserKey, error) {
+			remarkf("the key file has changed, and is read again")
+			return obey(loadReaderKeys(paths...))
+		})
+		keys, err := obey(loadReaderKeys(paths...))
+		keeper := newKeeper(paths)
+		if err != nil || !keeper.Fetched() {
+			return keys, watched, err
+		}
+		fetched := func(ctx context.Context, behind bool) ([]abe.UserKey, error) {
+			return obey(keeper.UserKeys(ctx, behind))
+		}
+		keys, err = fetched(cmd.Context(), false)
+		return keys, fetched, err
 	}
 }
 

@@ -47,7 +47,7 @@ shown, and --name and --signed-since check them.`,
 		if opener.Name != "" && opener.Since.IsZero() { // a signature with no name does not meet --name
 			opener.Since = earliestSigning
 		}
-		opener.Keys, err = loadKeys(keyPaths...)
+		opener.Keys, _, err = loadKeys(keyPaths)
 		if err != nil {
 			return err
 		}

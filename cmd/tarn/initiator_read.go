@@ -98,8 +98,8 @@ func openFlags(cmd *cobra.Command) func(*initiator.Reception) error {
 			}
 			return nil
 		}
-		r.Opener, r.RefreshedKeys = &opener, initiator.WatchKeys(*paths, loadKeys)
-		opener.Keys, err = loadKeys(*paths...)
+		r.Opener = &opener
+		opener.Keys, r.RefreshedKeys, err = loadKeys(*paths)
 		return err
 	}
 }

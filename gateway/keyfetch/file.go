@@ -210,7 +210,7 @@ func (f *file) adopt(next *key) {
 	old := f.current.Swap(next)
 	if err := f.store(next); err != nil {
 		if old.Kind == abe.KindUserKey && authority.RecoveredBetween(old.KeySummary, next.KeySummary) {
-			f.keeper.retain(old)
+			f.keeper.retain(f.path, old)
 		}
 		f.keeper.logf("warning: revision %d of %s is in use, but could not be stored: %v", next.Revision, f.path, err)
 		return

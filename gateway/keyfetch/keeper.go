@@ -31,9 +31,9 @@ type Keeper struct {
 	once  sync.Once
 	files []*file
 
-	mu       sync.Mutex    // guards the rest
-	to       []abe.Address // what a new public key must be able to seal to
-	unstored []abe.UserKey // from before a restore, where no copy could be written
+	mu       sync.Mutex               // guards the rest
+	to       []abe.Address            // what a new public key must be able to seal to
+	unstored map[string][]abe.UserKey // by path: keys from before a restore, where no copy could be written
 }
 
 func (k *Keeper) logf(format string, args ...any) {

@@ -248,6 +248,11 @@ func TestAReaderKeepsWhatARestoredAuthorityForgot(t *testing.T) {
 		keys := must.Get(k.UserKeys(t.Context(), false))
 		must.Get(abe.OpenBytes(forgotten, keys...))
 		must.Get(abe.OpenBytes(s.seal(), keys...))
+		latest := must.Get(abe.ParsePublicKey(s.read("authority/public.key"), schemes...))
+		forPilots := must.Get(abe.SealBytes(nil, abe.Address{Policy: policy.MustParse("Role::Pilot")}, latest))
+		if _, err := abe.OpenBytes(forPilots, keys...); !errors.Is(err, abe.ErrAccess) || errors.Is(err, abe.ErrLaterEpoch) {
+			t.Errorf("what is for others: %v", err)
+		}
 	}
 }
 

@@ -49,25 +49,46 @@ func KeepEarlier(path string, next abe.KeySummary) (string, error) {
 	return kept, safefile.Write(kept, data, safefile.Secret)
 }
 
-// Earlier returns the paths of the keys that [KeepEarlier] has kept for the one at path.
-func Earlier(path string) (paths []string, _ error) {
-	if !mayHaveEarlier(path) {
-		return nil, nil
-	}
+// Earlier returns the keys that [KeepEarlier] has kept for current, which was read from path.
+func Earlier(path string, current abe.UserKey, schemes ...abe.Scheme) (keys []abe.UserKey, _ error) {
 	dir, name := filepath.Split(path)
 	entries, err := os.ReadDir(filepath.Clean(dir))
-	if errors.Is(err, fs.ErrPermission) { // the key can be read where its folder cannot
-		return nil, nil
+	if err != nil && !errors.Is(err, fs.ErrPermission) { // a key can be read where its folder cannot
+		return nil, err
 	}
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), name+earlierSuffix) {
-			paths = append(paths, dir+entry.Name())
+		if !strings.HasPrefix(entry.Name(), name+earlierSuffix) {
+			continue
 		}
+		data, err := authority.ReadKeyFile(dir + entry.Name())
+		if err != nil {
+			return nil, err
+		}
+		key, err := abe.ParseUserKey(data, schemes...)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", dir+entry.Name(), err)
+		}
+		keys = append(keys, superseded(key, current))
 	}
-	return paths, err
+	return keys, nil
 }
 
-func mayHaveEarlier(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
+// A supersededKey claims its successor's epoch. Otherwise whatever is not for its holder
+// would seem to call for a refresh, with [abe.ErrLaterEpoch].
+type supersededKey struct {
+	abe.UserKey
+	epoch uint32
+}
+
+func superseded(key, by abe.UserKey) abe.UserKey {
+	if _, joins := key.(abe.UserKeyJoiner); joins { // its scheme takes the two as one
+		return key
+	}
+	return supersededKey{key, by.Info().Epoch}
+}
+
+func (k supersededKey) Info() abe.Info {
+	info := k.UserKey.Info()
+	info.Epoch = k.epoch
+	return info
 }

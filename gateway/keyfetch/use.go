@@ -87,21 +87,22 @@ func (k *Keeper) UserKeys(ctx context.Context, behind bool) ([]abe.UserKey, erro
 	})
 	var keys []abe.UserKey
 	for _, path := range k.Paths {
-		earlier, err := Earlier(path)
+		key, err := k.userKey(path)
 		if err != nil {
 			return nil, err
 		}
-		for _, path := range append([]string{path}, earlier...) {
-			key, err := k.userKey(path)
-			if err != nil {
-				return nil, err
-			}
-			keys = append(keys, key)
+		earlier, err := Earlier(path, key, k.Schemes...)
+		if err != nil {
+			return nil, err
 		}
+		keys = append(append(keys, key), earlier...)
+		k.mu.Lock()
+		for _, old := range k.unstored[path] {
+			keys = append(keys, superseded(old, key))
+		}
+		k.mu.Unlock()
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return append(keys, k.unstored...), nil
+	return keys, nil
 }
 
 func (k *Keeper) userKey(path string) (abe.UserKey, error) {
@@ -117,10 +118,13 @@ func (k *Keeper) userKey(path string) (abe.UserKey, error) {
 }
 
 // retain keeps in memory a user key from before a restore.
-func (k *Keeper) retain(old *key) {
+func (k *Keeper) retain(path string, old *key) {
 	if key, err := abe.ParseUserKey(old.data, k.Schemes...); err == nil {
 		k.mu.Lock()
 		defer k.mu.Unlock()
-		k.unstored = append(k.unstored, key)
+		if k.unstored == nil {
+			k.unstored = map[string][]abe.UserKey{}
+		}
+		k.unstored[path] = append(k.unstored[path], key)
 	}
 }

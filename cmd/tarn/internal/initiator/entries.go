@@ -61,13 +61,12 @@ func (r *receiver) newEntryCopy(live bool) (*entryCopy, error) {
 }
 
 // currentKeys is a [feed.KeySource].
-func (r *receiver) currentKeys(context.Context, bool) ([]abe.UserKey, error) {
+func (r *receiver) currentKeys(ctx context.Context, behind bool) ([]abe.UserKey, error) {
 	if r.RefreshedKeys == nil {
 		return r.Opener.Keys, nil
 	}
-	keys, err := r.RefreshedKeys()
+	keys, err := r.RefreshedKeys(ctx, behind)
 	if err == nil && len(keys) > 0 {
-		r.conn.remarkf("the key file has changed, and is read again")
 		r.Opener.Keys = keys
 	}
 	return r.Opener.Keys, err

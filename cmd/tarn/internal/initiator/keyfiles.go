@@ -1,9 +1,11 @@
 package initiator
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -12,18 +14,19 @@ import (
 	"github.com/tarn/tarn/abe"
 	"github.com/tarn/tarn/coap"
 	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/gateway/feed"
 	"github.com/tarn/tarn/gateway/keyfetch"
 )
 
 // WatchKeys returns a [Reception.RefreshedKeys] that loads the files again whenever
 // one of them has changed since this call. A pipe cannot be read twice, so with one
 // among them it returns nil.
-func WatchKeys(paths []string, load func(paths ...string) ([]abe.UserKey, error)) func() ([]abe.UserKey, error) {
+func WatchKeys(paths []string, load func(paths ...string) ([]abe.UserKey, error)) feed.KeySource {
 	known := statAll(paths)
 	if known == nil {
 		return nil
 	}
-	return func() ([]abe.UserKey, error) {
+	return func(context.Context, bool) ([]abe.UserKey, error) {
 		now := statAll(paths)
 		if now == nil || slices.EqualFunc(known, now, unchanged) {
 			return nil, nil
@@ -31,6 +34,23 @@ func WatchKeys(paths []string, load func(paths ...string) ([]abe.UserKey, error)
 		known = now
 		return load(paths...)
 	}
+}
+
+// refreshFor lets an observer's keys catch up with the version of an object that src holds,
+// and returns a reader of all of that.
+func (r *receiver) refreshFor(ctx context.Context, src io.Reader) (io.Reader, error) {
+	if r.RefreshedKeys == nil {
+		return src, nil
+	}
+	var start bytes.Buffer
+	header, err := abe.ReadHeader(io.TeeReader(src, &start))
+	whole := io.MultiReader(&start, src)
+	if err != nil {
+		return whole, nil //nolint:nilerr // opening it says what is wrong
+	}
+	behind := slices.ContainsFunc(r.Opener.Keys, func(key abe.UserKey) bool { return key.Info().Epoch < header.Epoch })
+	_, err = r.currentKeys(ctx, behind)
+	return whole, err
 }
 
 // statAll returns nil unless every path is a regular file.

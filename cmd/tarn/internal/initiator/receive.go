@@ -38,9 +38,9 @@ type Reception struct {
 	Out Output
 	// Opener is nil to write content as it is.
 	Opener *sealing.Opener
-	// RefreshedKeys, if set, is asked when the Opener's keys do not open an entry. It
-	// returns the keys to use from then on, or none if they have not changed.
-	RefreshedKeys func() ([]abe.UserKey, error)
+	// RefreshedKeys, if set, is asked when the Opener's keys do not open an entry, and for each
+	// version of an object. It returns the keys to use from then on, or none if they have not changed.
+	RefreshedKeys feed.KeySource
 	// After is the cursor after which to read a collection, unless CursorFile has a later one.
 	After      uint64
 	CursorFile string
@@ -176,7 +176,11 @@ func (r *receiver) observe(ctx context.Context) error {
 		if r.hasCursor() {
 			return fmt.Errorf("%s: %w", c.Target, errNoCursor)
 		}
-		err = r.Out.Replace(func(w io.Writer) error { return r.copyVersion(w, resp.Body) })
+		version, err := r.refreshFor(ctx, resp.Body)
+		if err != nil {
+			return err
+		}
+		err = r.Out.Replace(func(w io.Writer) error { return r.copyVersion(w, version) })
 		switch _, failedMidway := errors.AsType[*coap.StatusError](err); {
 		case failedMidway || errors.Is(err, coap.ErrChanged) || errors.Is(err, coap.ErrUnreachable):
 			c.remarkf("a version of %s was cut short: %v", c.Target, err)
