@@ -28,6 +28,9 @@ type Patience struct {
 	Back func(after time.Duration)
 }
 
+// ErrGaveUp comes with the cause of an outage that has outlasted [Patience.Limit].
+var ErrGaveUp = errors.New("gave up")
+
 // errTryLater marks an error for [TryLater].
 var errTryLater = errors.New("try later")
 
@@ -42,10 +45,10 @@ func TryLater(err error) error {
 // Retry calls try, which must be safe to repeat, until it returns nil or an error that
 // waiting cannot mend, or until ctx or the client's [Patience] ends.
 //
-// It waits when no server answers, when a session or a transfer is lost, for a 5.03 and a
-// proxy's 5.02 and 5.04, and for an error from [TryLater]. It does not wait when either side
-// refuses the other, or for any other response. A try that gets part of its work done should
-// return nil and leave the rest to another call, so that the outage counts as over.
+// It waits when no server answers, when a session or a transfer is lost, for a 5.03, a
+// proxy's 5.02 or 5.04 and a 4.13 with a Max-Age, and for an error from [TryLater]. It does not
+// wait when either side refuses the other, or for any other response. A try that gets part of its
+// work done should return nil and leave the rest to another call, so that the outage counts as over.
 func (c *Client) Retry(ctx context.Context, try func() error) error {
 	running, err := c.start()
 	if err != nil {
@@ -63,14 +66,24 @@ func mayPass(err error) bool {
 		return false
 	}
 	if status, ok := errors.AsType[*StatusError](err); ok {
-		return status.Code == ServiceUnavailable || status.Code == BadGateway || status.Code == GatewayTimeout ||
-			status.Code == RequestEntityIncomplete
+		return status.mayPass()
 	}
 	if hint, ok := errors.AsType[*exchange.UnprotectedError](err); ok && hint.RefusesKeys() {
 		return true // The server has lost the session, more often than one request tries.
 	}
 	return errors.Is(err, ErrUnreachable) || errors.Is(err, ErrChanged) || errors.Is(err, errSessionLost) ||
 		errors.Is(err, errHandshakeLost) || errors.Is(err, exchange.ErrRestarted) || errors.Is(err, transfer.ErrLost)
+}
+
+func (e *StatusError) mayPass() bool {
+	switch e.Code {
+	case ServiceUnavailable, BadGateway, GatewayTimeout, RequestEntityIncomplete:
+		return true
+	case RequestEntityTooLarge: // Max-Age is our way to say that room will come, as it is for a 5.03.
+		_, temporary := e.Options.Uint(MaxAge)
+		return temporary
+	}
+	return false
 }
 
 // waitOut calls try for as long as its error passes the test.
@@ -83,8 +96,11 @@ func (c *client) waitOut(ctx context.Context, passing func(error) bool, try func
 		if err == nil && told && patience.Back != nil {
 			patience.Back(time.Since(began))
 		}
-		if err == nil || patience.Limit < 0 || ctx.Err() != nil || errors.Is(err, ErrClientClosed) || !passing(err) {
+		if err == nil || ctx.Err() != nil || errors.Is(err, ErrClientClosed) || !passing(err) {
 			return err
+		}
+		if patience.Limit < 0 {
+			return marked{err, ErrGaveUp}
 		}
 
 		pause := longest/2 + rand.N(longest/2)
@@ -92,7 +108,7 @@ func (c *client) waitOut(ctx context.Context, passing func(error) bool, try func
 		if patience.Limit > 0 {
 			left := patience.Limit - time.Since(began)
 			if left <= 0 {
-				return fmt.Errorf("gave up after %v: %w", patience.Limit, err)
+				return fmt.Errorf("%w after %v: %w", ErrGaveUp, patience.Limit, err)
 			}
 			pause = min(pause, left)
 		}

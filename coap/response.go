@@ -66,7 +66,7 @@ func (r *Response) Err() error {
 		// The code matters most, so a diagnostic that breaks off is no further error.
 		text, _ = io.ReadAll(io.LimitReader(r.Body, coapmsg.MaxDiagnostic))
 	}
-	return &StatusError{Code: r.Code, Diagnostic: string(text)}
+	return &StatusError{Code: r.Code, Diagnostic: string(text), Options: r.Options}
 }
 
 // A StatusError is an authenticated 4.xx or 5.xx response.
@@ -74,6 +74,8 @@ type StatusError struct {
 	Code Code
 	// Diagnostic is the peer's text as it was sent. Error escapes it.
 	Diagnostic string
+	// Options are the response's, such as the Size1 of a 4.13.
+	Options Options
 }
 
 func (e *StatusError) Error() string {

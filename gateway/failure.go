@@ -16,7 +16,7 @@ func (h *Objects) failure(c *call, err error) *coap.Response {
 	for refusal, code := range refusals {
 		// A refusal joined with a failure may be wrong, and would show its cause.
 		if errors.Is(err, refusal) && !errors.Is(err, ErrUnavailable) {
-			return coap.Errorf(code, "%v", err)
+			return c.refusal(code, err)
 		}
 	}
 	cause := errBusy
@@ -34,6 +34,18 @@ func (h *Objects) failure(c *call, err error) *coap.Response {
 		return coap.Errorf(coap.InternalServerError, "%v", ErrDamaged)
 	}
 	resp := coap.Errorf(coap.ServiceUnavailable, "%v", cause)
+	resp.Options.SetUint(coap.MaxAge, retryAfter)
+	return resp
+}
+
+// refusal gives a Max-Age to a quota's refusal if expiry will make room for the request,
+// so that a writer waits. Half the quota leaves room for what a store adds to the data.
+func (c *call) refusal(code coap.Code, err error) *coap.Response {
+	a := c.rules.allowance(c.Peer)
+	if !errors.Is(err, ErrQuota) || a.Retention == 0 || a.Quota.Bytes != 0 && c.Size > a.Quota.Bytes/2 {
+		return coap.Errorf(code, "%v", err)
+	}
+	resp := coap.Errorf(code, "%v; room returns as older data expires", err)
 	resp.Options.SetUint(coap.MaxAge, retryAfter)
 	return resp
 }

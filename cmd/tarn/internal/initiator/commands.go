@@ -20,7 +20,7 @@ import (
 
 // SendCommand queues the whole payload, as [downlink.Backend.Send] does.
 func (c *Conn) SendCommand(ctx context.Context, queue, id string, p Payload) (queued bool, _ error) {
-	data, err := p.named(downlink.SignedName(queue, id)).readAll()
+	data, err := p.named(downlink.SignedName(queue, id)).readAll(p.Content)
 	if err != nil {
 		return false, err
 	}

@@ -30,8 +30,10 @@ type Payload struct {
 	Size int64
 	// Sealer is nil to send the content as it is.
 	Sealer *sealing.Sealer
-	// Series seals each line for PostLines, in place of Sealer.
+	// Series seals each line of a [Source], in place of Sealer.
 	Series *abe.Series
+	// Format is what Send states as the Content-Format.
+	Format gateway.Format
 	// Progress, if set, is told how much Send has sent.
 	Progress func(done, total int64)
 }
@@ -68,11 +70,11 @@ func (p Payload) named(name string) Payload {
 }
 
 // body returns what to send, and its size or 0 if that is unknown.
-func (p Payload) body() (io.Reader, int64, error) {
+func (p Payload) body(content io.Reader) (io.Reader, int64, error) {
 	if p.Sealer == nil {
-		return p.Content, max(p.Size, 0), nil
+		return content, max(p.Size, 0), nil
 	}
-	sealed, header, err := p.Sealer.Reader(p.Content)
+	sealed, header, err := p.Sealer.Reader(content)
 	if err != nil || p.Size < 0 {
 		return sealed, 0, err
 	}
@@ -80,8 +82,8 @@ func (p Payload) body() (io.Reader, int64, error) {
 }
 
 // readAll returns what to send, if an entry can hold it.
-func (p Payload) readAll() ([]byte, error) {
-	body, _, err := p.body()
+func (p Payload) readAll(content io.Reader) ([]byte, error) {
+	body, _, err := p.body(content)
 	if err != nil {
 		return nil, err
 	}
@@ -104,31 +106,34 @@ func (c *Conn) Send(ctx context.Context, method coap.Code, p Payload) (_ *coap.R
 			if _, err := p.Content.Seek(start, io.SeekStart); err != nil {
 				return nil, err
 			}
-			body, _, err := p.body()
+			body, _, err := p.body(p.Content)
 			return body, err
 		}
 	}
-	if req.Body, req.Size, err = p.body(); err != nil {
+	if req.Body, req.Size, err = p.body(p.Content); err != nil {
 		return nil, err
+	}
+	if p.Format.Stated {
+		req.Options.SetUint(coap.ContentFormat, uint32(p.Format.Number))
 	}
 	req.Progress = p.Progress
 	return c.do(req)
 }
 
-// PostEntry appends the whole payload to the target, a collection. It reports false if the
-// payload is to be sealed and the ID is taken, which is how a repeat of it looks.
-func (c *Conn) PostEntry(ctx context.Context, id string, p Payload) (posted bool, _ error) {
-	collection := c.Collection()
-	data, err := p.named(c.entryName()).readAll()
-	if err != nil {
-		return false, err
-	}
-	switch err = collection.Post(ctx, id, data); {
+// PostEntry appends a source of one entry to a collection. It reports false if the entry was
+// sealed or signed on its way and the ID is taken, which is how a repeat of it looks.
+func PostEntry(ctx context.Context, to *gateway.Collection, s *Source, sealed bool) (posted bool, _ error) {
+	var id string
+	_, err := s.Post(ctx, func(ctx context.Context, parcels ...gateway.Parcel) (int, error) {
+		id = parcels[0].ID
+		return to.Deliver(ctx, parcels...)
+	})
+	switch {
 	case errors.Is(err, coap.ErrUnreachable) || answered(err, coap.ServiceUnavailable):
 		return false, fmt.Errorf("%w; %w", err, ErrUnconfirmed)
-	case answered(err, coap.Conflict) && p.Sealer != nil:
+	case answered(err, coap.Conflict) && sealed:
 		// Sealing again gives other bytes, so the gateway cannot see that this is a retry.
-		if _, absent := collection.Entry(ctx, id); absent == nil {
+		if _, absent := to.Entry(ctx, id); absent == nil {
 			return false, nil
 		}
 	}
