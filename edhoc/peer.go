@@ -40,10 +40,15 @@ func (e *Endpoint) Check(peer *cred.Credential) error {
 	if err := e.checkIdentity(peer); err != nil {
 		return err
 	}
-	if peer.Symmetric() && e.pskPeers[peer.Fingerprint()] {
+	if peer.Symmetric() && e.pskPeers[peer.Fingerprint()] && !e.distrusts(peer) {
 		return nil
 	}
 	return e.config.Trust.Check(peer)
+}
+
+func (e *Endpoint) distrusts(peer *cred.Credential) bool {
+	trust, ok := e.config.Trust.(interface{ Distrusts(cred.Fingerprint) bool })
+	return ok && trust.Distrusts(peer.Fingerprint())
 }
 
 // checkIdentity refuses a peer that is trusted, but not the one intended

@@ -21,6 +21,7 @@ import (
 
 	"github.com/tarn/tarn/internal/cbor"
 	"github.com/tarn/tarn/internal/crypto/small"
+	"github.com/tarn/tarn/internal/crypto/wallclock"
 	"github.com/tarn/tarn/kem"
 	"github.com/tarn/tarn/sig"
 )
@@ -43,9 +44,11 @@ type Credential struct {
 	purpose        Purpose
 	anchor         Fingerprint
 	classicalChain bool
-	// reverified is nil unless a validated chain was read from format version 1, which
-	// lacks its hosts and purpose. It is set once they are known to be none.
-	reverified *atomic.Bool
+	// incomplete marks a validated chain that was read from format version 1, which lacks
+	// its hosts and purpose.
+	incomplete bool
+	// acceptedBy holds the latest anchors that are known to accept the chain.
+	acceptedBy *atomic.Pointer[anchorsID]
 }
 
 // A Fingerprint is a SHA-256 hash that stands for a key or a trust anchor.
@@ -116,7 +119,7 @@ func (s Schemes) newCertificate(cert Certificate, key coseKey) *Credential {
 	c := &Credential{
 		raw: cbor.AppendBytes(nil, cert.Chain[0]), names: slices.Clone(cert.Names), key: key, schemes: s,
 		notBefore: cert.NotBefore, notAfter: cert.NotAfter, anchor: cert.Anchor, classicalChain: cert.ClassicalChain,
-		hosts: slices.Clone(cert.Hosts), purpose: cert.Purpose,
+		hosts: slices.Clone(cert.Hosts), purpose: cert.Purpose, acceptedBy: new(atomic.Pointer[anchorsID]),
 	}
 	for _, der := range cert.Chain {
 		c.chain = append(c.chain, bytes.Clone(der))
@@ -142,6 +145,9 @@ func (c *Credential) Kid() []byte { return bytes.Clone(c.kid) }
 // Fingerprint identifies the holder by its public key, so it outlasts the renewal
 // of a certificate. Unlike a name, it cannot be claimed without the private key.
 func (c *Credential) Fingerprint() Fingerprint { return c.fingerprint }
+
+// NotBefore returns when the credential becomes valid, or the zero time for always.
+func (c *Credential) NotBefore() time.Time { return c.notBefore }
 
 // NotAfter returns when the credential expires, or the zero time for never.
 func (c *Credential) NotAfter() time.Time { return c.notAfter }
@@ -215,6 +221,8 @@ func (c *Credential) Equal(d *Credential) bool { return c.digest == d.digest }
 // credential's validity period.
 func (c *Credential) ValidAt(now time.Time) error {
 	switch {
+	case !c.notBefore.IsZero() && now.Before(c.notBefore) && wallclock.Unset(now):
+		return fmt.Errorf("%w: %w, and %v is not valid before %s", ErrUntrusted, ErrClockUnset, c, c.notBefore.UTC().Format(time.RFC3339))
 	case !c.notBefore.IsZero() && now.Before(c.notBefore):
 		return fmt.Errorf("%w: %v is not valid before %s", ErrUntrusted, c, c.notBefore.UTC().Format(time.RFC3339))
 	case !c.notAfter.IsZero() && now.After(c.notAfter):

@@ -5,7 +5,6 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/tarn/tarn/internal/cbor"
@@ -27,7 +26,7 @@ const (
 )
 
 func (c *Credential) version() uint64 {
-	validatedInFull := c.anchor != Fingerprint{} && c.reverified == nil
+	validatedInFull := c.anchor != Fingerprint{} && !c.incomplete
 	if len(c.hosts) > 0 || c.purpose != ClientOrServer || validatedInFull {
 		return version2
 	}
@@ -279,8 +278,6 @@ func (s Schemes) readCertificate(r *cbor.Reader) (*Credential, error) {
 	}
 	key.parsed = usable
 	c := s.newCertificate(cert, key)
-	if fields == certificateFields1 && c.anchor != (Fingerprint{}) {
-		c.reverified = new(atomic.Bool)
-	}
+	c.incomplete = fields == certificateFields1 && c.anchor != Fingerprint{}
 	return c, nil
 }

@@ -31,8 +31,13 @@ type index struct {
 	byHost       map[string][]*Credential
 	byThumbprint map[int64]func() map[string][]*Credential // built on first use
 	anchors      Anchors
+	anchorsID    *anchorsID
+	distrusted   map[Fingerprint]bool
 	advice       func(chain [][]byte) string
 }
+
+// An anchorsID stands for some anchors by its address, and does not keep them in memory.
+type anchorsID struct{ _ byte }
 
 // A DuplicateKidError reports two KEM keys with one kid. The KEM methods must
 // pick the peer's key before any MAC can confirm it, so they cannot try both.
@@ -111,9 +116,29 @@ func isKEM(c *Credential) bool { return c.key.kem != nil && !c.key.kem.Info().Di
 // WithAnchors returns a Set that also trusts whoever holds a valid certificate under the anchors.
 func (s *Set) WithAnchors(anchors Anchors) *Set {
 	x := *s.index()
-	x.anchors = anchors
+	x.anchors, x.anchorsID = anchors, new(anchorsID)
 	return s.with(&x)
 }
+
+// Anchors returns what WithAnchors was given, or nil.
+func (s *Set) Anchors() Anchors { return s.index().anchors }
+
+// Distrusting returns a Set that refuses the keys with these fingerprints, whatever
+// credential they come in, in place of any that s refuses.
+func (s *Set) Distrusting(keys []Fingerprint) *Set {
+	x := *s.index()
+	x.distrusted = map[Fingerprint]bool{}
+	for _, f := range keys {
+		x.distrusted[f] = true
+	}
+	return s.with(&x)
+}
+
+// Distrusts reports whether the key with that fingerprint is refused. An endpoint also
+// asks this of the peer of a pre-shared key, which needs no other trust.
+func (s *Set) Distrusts(f Fingerprint) bool { return s.index().distrusted[f] }
+
+func distrusted(c *Credential) error { return fmt.Errorf("%w: %v is distrusted", ErrUntrusted, c) }
 
 // WithAdvice returns a Set that adds the text of advice, unless it is empty, to each
 // refusal that another anchor might have avoided. advice is called concurrently, with
@@ -144,7 +169,10 @@ func (x *index) advised(err error, chain [][]byte) error {
 func (s *Set) Replace(other *Set) { s.current.Store(other.index()) }
 
 // Credentials returns the credentials that are trusted one by one.
-func (s *Set) Credentials() []*Credential { return slices.Clone(s.index().all) }
+func (s *Set) Credentials() []*Credential {
+	x := s.index()
+	return slices.DeleteFunc(slices.Clone(x.all), func(c *Credential) bool { return x.distrusted[c.fingerprint] })
+}
 
 // Empty reports whether the Set trusts nobody.
 func (s *Set) Empty() bool {
@@ -201,6 +229,9 @@ func (x *index) byValue(id ID, now time.Time) (*Credential, error) {
 	}
 	if id.kind == X5Chain && x.anchors != nil {
 		c, err := x.anchors.Verify(id.chain, now)
+		if err == nil && c.acceptedBy != nil {
+			c.acceptedBy.Store(x.anchorsID)
+		}
 		return c, x.advised(err, id.chain)
 	}
 	if id.kind == X5Chain {
@@ -210,11 +241,13 @@ func (x *index) byValue(id ID, now time.Time) (*Credential, error) {
 	return nil, fmt.Errorf("%w: the credential that it sent as %v is not among the trusted ones", ErrUntrusted, id)
 }
 
-// valid returns those in their validity period, or why the last of them is not.
+// valid returns those in their validity period that are not distrusted, or why the last of them is not.
 func (s *Set) valid(found []*Credential) (valid []*Credential, err error) {
 	now := s.now()
 	for _, c := range found {
-		if err = c.ValidAt(now); err == nil {
+		if s.Distrusts(c.fingerprint) {
+			err = distrusted(c)
+		} else if err = c.ValidAt(now); err == nil {
 			valid = append(valid, c)
 		}
 	}
@@ -224,11 +257,14 @@ func (s *Set) valid(found []*Credential) (valid []*Credential, err error) {
 	return nil, err
 }
 
-// Check implements Trust. A certificate stays trusted while the anchor that it led
-// to does. Its chain is verified again only if it was stored in format version 1, and then once.
+// Check implements Trust. A certificate stays trusted while the anchor that it led to
+// does, and would accept its chain today. That is asked once for each change of the anchors.
 func (s *Set) Check(c *Credential) error {
 	x := s.index()
-	if !x.lists(c) && !s.anchored(x.anchors, c) {
+	if x.distrusted[c.fingerprint] {
+		return distrusted(c)
+	}
+	if !x.lists(c) && !s.anchored(x, c) {
 		return fmt.Errorf("%w: %v is not among the trusted credentials", ErrUntrusted, c)
 	}
 	if c.notBefore.IsZero() && c.notAfter.IsZero() {
@@ -237,20 +273,21 @@ func (s *Set) Check(c *Credential) error {
 	return c.ValidAt(s.now())
 }
 
-// anchored reports whether c led to one of the anchors. A session or a ticket of format
-// version 1 must not keep its peer from the hosts and the purpose that it left out.
-func (s *Set) anchored(anchors Anchors, c *Credential) bool {
-	if anchors == nil || !anchors.Contains(c.anchor) {
+// anchored reports whether c leads to one of the anchors, and still with the name and the
+// limits that it has. A CA that was added above its own may have narrowed them, and a
+// session of format version 1 lacks them.
+func (s *Set) anchored(x *index, c *Credential) bool {
+	if x.anchors == nil || c.acceptedBy == nil {
 		return false
 	}
-	if c.reverified == nil || c.reverified.Load() {
+	if c.acceptedBy.Load() == x.anchorsID {
 		return true
 	}
-	today, err := anchors.Verify(c.chain, s.now())
-	if err != nil || !sameLimits(c, today) {
+	today, err := x.anchors.Reverify(c.chain, c.anchor, s.now())
+	if err != nil || !sameLimits(c, today) || c.Name() != today.Name() {
 		return false
 	}
-	c.reverified.Store(true)
+	c.acceptedBy.Store(x.anchorsID)
 	return true
 }
 
@@ -283,8 +320,13 @@ func (s *Set) Expect(name string) ([]*Credential, error) {
 		return s.valid(named)
 	case x.anchors != nil:
 		return nil, fmt.Errorf("%w: one is a CA", ErrAmbiguous)
-	case len(x.all) != 1:
+	case !x.onePeer():
 		return nil, fmt.Errorf("%w: there are %d", ErrAmbiguous, len(x.all))
 	}
 	return s.valid(x.all)
+}
+
+// onePeer reports whether the credentials are one, or the old and new ones of one name.
+func (x *index) onePeer() bool {
+	return len(x.all) == 1 || len(x.all) > 1 && len(x.byName[x.all[0].Name()]) == len(x.all)
 }

@@ -11,6 +11,9 @@ var (
 	ErrUntrusted = errors.New("peer not trusted")
 	// ErrUnknown is the ErrUntrusted of a reference to a credential that we do not have.
 	ErrUnknown = fmt.Errorf("%w: unknown credential", ErrUntrusted)
+	// ErrClockUnset is wrapped beside ErrUntrusted where a credential seems not yet valid
+	// because our own clock shows a date long past.
+	ErrClockUnset = errors.New("the clock of this device is not set")
 	// ErrAmbiguous reports an initiator that was not told which peer to expect.
 	ErrAmbiguous = errors.New("the trusted credentials do not say which peer to expect")
 )
@@ -25,8 +28,8 @@ type Trust interface {
 	// calls it for every request, so it should be cheap.
 	Check(c *Credential) error
 	// Expect returns the credentials known in advance for the peer of that name,
-	// which may be none. For the empty name it returns the only trusted
-	// credential, or an error that wraps ErrAmbiguous.
+	// which may be none. For the empty name it returns those of the only trusted
+	// peer, or an error that wraps ErrAmbiguous.
 	Expect(name string) ([]*Credential, error)
 }
 
@@ -34,6 +37,7 @@ type Trust interface {
 type Anchors interface {
 	// Verify returns the leaf of a chain that is valid at now, or an error that wraps ErrUntrusted.
 	Verify(chain [][]byte, now time.Time) (*Credential, error)
-	// Contains reports whether a Certificate.Anchor is one of these.
-	Contains(anchor Fingerprint) bool
+	// Reverify is Verify for a chain that was once validated to the given Certificate.Anchor.
+	// It need not check the signatures again.
+	Reverify(chain [][]byte, anchor Fingerprint, now time.Time) (*Credential, error)
 }

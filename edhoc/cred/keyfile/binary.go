@@ -62,6 +62,9 @@ var longSequence = []byte{0x30, 0x82}
 
 // addDER tells the structures apart by the types of their fields.
 func (c *Contents) addDER(der []byte, fields []asn1.RawValue) error {
+	if pki.IsCRL(der) {
+		return add(&c.CRLs)(pki.ParseCRL(der))
+	}
 	if err := otherDERForm(fields); err != nil {
 		return err
 	}

@@ -34,6 +34,8 @@ type Contents struct {
 	Credentials []*cred.Credential
 	// Certificates are all those in the file, in DER and in order.
 	Certificates [][]byte
+	// CRLs are revocation lists, whose signatures are not yet checked.
+	CRLs []*pki.CRL
 
 	// loose is set, and nothing else, for a file that only a credential can explain.
 	loose *looseBytes
@@ -110,6 +112,8 @@ func (c *Contents) parsePEM(text []byte) error {
 			err = add(&c.Credentials)(cred.Parse(block.Bytes))
 		case t == "CERTIFICATE" || t == "X509 CERTIFICATE":
 			err = c.addCertificate(block.Bytes)
+		case t == pki.CRLPEMType:
+			err = add(&c.CRLs)(pki.ParseCRL(block.Bytes))
 		case t == "PUBLIC KEY":
 			err = add(&public)(pki.ParsePublicKey(block.Bytes))
 		case t == "PRIVATE KEY" || t == "EC PRIVATE KEY":

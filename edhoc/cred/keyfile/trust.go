@@ -17,7 +17,7 @@ const CAPrefix = "ca:"
 
 // LoadTrust loads the credentials and CA certificates to trust, from files and
 // folders. In a folder it reads the files that end in .cred, .crt, .cer, .pem,
-// .der, .pub, .ccs, .cbor or .hex and hold no secret; an empty one trusts nobody.
+// .der, .pub, .ccs, .cbor, .hex or .crl and hold no secret; an empty one trusts nobody.
 //
 // A credential without a subject takes the name of its file. A CA's certificate
 // is an anchor, which can vouch for any name, unless it follows a leaf in one file:
@@ -26,29 +26,34 @@ const CAPrefix = "ca:"
 // A CA is known by the key usage keyCertSign. "openssl req -x509" sets CA:TRUE and
 // no key usage for devices and CAs alike, so such a certificate is only a peer's,
 // unless its path has [CAPrefix], as in "ca:root.crt".
-func LoadTrust(paths ...string) (*cred.Set, error) {
-	t := trusted{source: map[*cred.Credential]string{}}
+//
+// A revocation list must be signed by one of the CAs; see [pki.Anchors.WithCRL].
+func LoadTrust(paths ...string) (*cred.Set, error) { return LoadTrustExcept(paths, nil) }
+
+var trustExtensions = []string{".cred", ".crt", ".cer", ".pem", ".der", ".pub", ".ccs", ".cbor", ".hex", ".crl"}
+
+func (t *trusted) addTrusted(paths []string) error {
 	var plain []string
 	for _, path := range paths {
 		if path, declared := strings.CutPrefix(path, CAPrefix); !declared {
 			plain = append(plain, path)
 		} else if err := t.addCAs(path); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	files, err := readAll(plain, ".cred", ".crt", ".cer", ".pem", ".der", ".pub", ".ccs", ".cbor", ".hex")
+	files, err := readAll(plain, trustExtensions...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, f := range files {
 		if f.secret() && f.listed {
 			continue
 		}
 		if err := t.addFile(f); err != nil {
-			return nil, fmt.Errorf("%s: %w", f.path, err)
+			return fmt.Errorf("%s: %w", f.path, err)
 		}
 	}
-	return t.set()
+	return nil
 }
 
 // trusted gathers what the files hold.
@@ -57,25 +62,28 @@ type trusted struct {
 	source  map[*cred.Credential]string
 	roots   [][]byte
 	unclear unclearPeers
+
+	distrusted []cred.Fingerprint
+	lists      []sourcedCRL
 }
 
 func (t *trusted) set() (*cred.Set, error) {
-	if t.roots == nil {
-		return t.peerSet()
-	}
-	anchors, err := pki.NewAnchors(t.roots...)
+	anchors, err := t.anchors()
 	if err != nil {
 		return nil, err
 	}
 	// As a peer that is trusted for itself, a CA could have a name or a purpose that it may not issue.
 	t.peers = slices.DeleteFunc(t.peers, func(c *cred.Credential) bool {
-		return c.Chain() != nil && anchors.Constrained(c.Chain()[0])
+		return c.Chain() != nil && (anchors.Constrained(c.Chain()[0]) || anchors.Revoked(c.Chain()))
 	})
 	set, err := t.peerSet()
 	if err != nil {
 		return nil, err
 	}
-	return set.WithAnchors(anchors), nil
+	if t.roots != nil {
+		set = set.WithAnchors(anchors)
+	}
+	return set.Distrusting(t.distrusted), nil
 }
 
 func (t *trusted) peerSet() (*cred.Set, error) {
@@ -101,6 +109,7 @@ func (t *trusted) addCAs(path string) error {
 	if c.secret() || c.Credentials != nil {
 		return fmt.Errorf("%s: a file after %q must hold only certificates", path, CAPrefix)
 	}
+	t.addCRLs(file{Contents: c, path: path})
 	if err := t.addRoots(c.Certificates...); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
@@ -125,6 +134,7 @@ func (t *trusted) addFile(f file) error {
 	if f.secret() {
 		return errors.New("it holds a secret key, where a peer's public credential (its .cred file) belongs")
 	}
+	t.addCRLs(f)
 	for _, c := range f.Credentials {
 		t.addPeer(reread(c), f)
 	}

@@ -3,28 +3,26 @@ package pki
 import (
 	"bytes"
 	"cmp"
-	"crypto/rsa"
 	"crypto/sha256"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/asn1"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/tarn/tarn/edhoc/cred"
+	"github.com/tarn/tarn/internal/crypto/wallclock"
 )
 
-const minRSABits = 2048
-
 // Anchors is a set of trusted CA certificates. It implements cred.Anchors, never
-// changes, and is safe for concurrent use.
+// changes, and is safe for concurrent use. The zero value trusts nobody.
 type Anchors struct {
 	bySubject    map[string][]*x509.Certificate
 	fingerprints map[cred.Fingerprint]*x509.Certificate
 	// issuers has the anchor that issued an anchor, as when a whole chain is trusted.
 	issuers map[*x509.Certificate]*x509.Certificate
+	revocations
 }
 
 // NewAnchors reads CA certificates in DER. The caller vouches that they are CAs, so
@@ -36,7 +34,10 @@ func NewAnchors(roots ...[]byte) (*Anchors, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pki: %w", err)
 	}
-	a := &Anchors{map[string][]*x509.Certificate{}, map[cred.Fingerprint]*x509.Certificate{}, map[*x509.Certificate]*x509.Certificate{}}
+	a := &Anchors{
+		bySubject: map[string][]*x509.Certificate{}, fingerprints: map[cred.Fingerprint]*x509.Certificate{},
+		issuers: map[*x509.Certificate]*x509.Certificate{},
+	}
 	for _, c := range certs {
 		if err := checkIssuer(c, 0); err != nil {
 			return nil, fmt.Errorf("pki: %w", err)
@@ -56,7 +57,7 @@ func (a *Anchors) findIssuer(c *x509.Certificate) *x509.Certificate {
 		if selfIssued(c) && bytes.Equal(issuer.RawSubjectPublicKeyInfo, c.RawSubjectPublicKeyInfo) {
 			continue // c itself, or a renewal of it
 		}
-		if _, err := checkSignature(c, issuer); err == nil {
+		if signed(issuer, c) {
 			return issuer
 		}
 	}
@@ -69,6 +70,11 @@ func (a *Anchors) lineage(anchor *x509.Certificate) (line []*x509.Certificate) {
 		line = append(line, c)
 	}
 	return line
+}
+
+// Certificates returns the anchors, in no order. The caller must not change them.
+func (a *Anchors) Certificates() []*x509.Certificate {
+	return slices.Collect(maps.Values(a.fingerprints))
 }
 
 // Contains reports whether the SHA-256 hash of a certificate is that of an anchor.
@@ -86,9 +92,9 @@ func (a *Anchors) Constrained(der []byte) bool {
 }
 
 // Verify validates a chain, which is in order with the leaf first (RFC 9360,
-// Section 2): signatures, validity periods, CA flags, key usage, path length and
-// name constraints, those of the anchor included. Its errors wrap cred.ErrUntrusted.
-// The caller checks the name and the purpose.
+// Section 2): signatures, validity periods, CA flags, key usage, path length, name
+// constraints and revocations, those of the anchor included. Its errors wrap
+// cred.ErrUntrusted. The caller checks the name and the purpose.
 func (a *Anchors) Verify(chain [][]byte, now time.Time) (*cred.Credential, error) {
 	c, err := a.verify(chain, now)
 	if err != nil {
@@ -105,24 +111,54 @@ func (a *Anchors) verify(chain [][]byte, now time.Time) (*cred.Credential, error
 	err = fmt.Errorf("the certificate of %s does not lead to a trusted CA", subject(certs[0]))
 	for i, c := range certs {
 		for _, anchor := range a.bySubject[string(c.RawIssuer)] {
-			var leaf cred.Certificate
-			leaf, err = validate(slices.Concat(certs[:i+1], []*x509.Certificate{anchor}), now)
-			if err == nil {
-				// Only after the signatures, so that a stranger cannot have names compared at length.
-				line := a.lineage(anchor)
-				err = cmp.Or(checkDepth(certs[1:i+1], line), restrict(&leaf, slices.Concat(certs[:i+1], line)))
-			}
-			if err == nil {
-				return cred.FromCertificate(leaf)
+			var leaf *cred.Credential
+			if leaf, err = a.accept(certs[:i+1], anchor, now, checkSignature); err == nil {
+				return leaf, nil
 			}
 		}
 	}
 	return nil, err
 }
 
+// Reverify is Verify for a chain that once led to an anchor, perhaps of other Anchors.
+// It does not check the signatures again, so the result's PostQuantum says nothing of them.
+func (a *Anchors) Reverify(chain [][]byte, anchor cred.Fingerprint, now time.Time) (*cred.Credential, error) {
+	if !a.Contains(anchor) {
+		return nil, fmt.Errorf("%w: its CA is no longer trusted", cred.ErrUntrusted)
+	}
+	certs, err := parseChain(chain)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", cred.ErrUntrusted, err)
+	}
+	checkedBefore := func(_, _ *x509.Certificate) (bool, error) { return true, nil }
+	c, err := a.accept(certs, a.fingerprints[anchor], now, checkedBefore)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", cred.ErrUntrusted, err)
+	}
+	return c, nil
+}
+
+// A signatureCheck is checkSignature, or what stands in for it.
+type signatureCheck func(c, issuer *x509.Certificate) (postQuantum bool, err error)
+
+// accept returns the leaf of a chain whose last certificate names anchor as its issuer.
+func (a *Anchors) accept(chain []*x509.Certificate, anchor *x509.Certificate, now time.Time, check signatureCheck) (*cred.Credential, error) {
+	leaf, err := validate(slices.Concat(chain, []*x509.Certificate{anchor}), now, check)
+	if err != nil {
+		return nil, err
+	}
+	// Only after the signatures, so that a stranger cannot have names compared at length.
+	line := a.lineage(anchor)
+	path := slices.Concat(chain, line)
+	if err := cmp.Or(checkDepth(chain[1:], line), restrict(&leaf, path), a.checkRevocation(path)); err != nil {
+		return nil, err
+	}
+	return cred.FromCertificate(leaf)
+}
+
 // validate works down from the anchor at the end of path, so that a stranger's
 // key is used only once a trusted one has vouched for it.
-func validate(path []*x509.Certificate, now time.Time) (cred.Certificate, error) {
+func validate(path []*x509.Certificate, now time.Time, check signatureCheck) (cred.Certificate, error) {
 	last := len(path) - 1
 	leaf, err := describe(path[:last])
 	if err != nil {
@@ -130,9 +166,8 @@ func validate(path []*x509.Certificate, now time.Time) (cred.Certificate, error)
 	}
 	leaf.Anchor = sha256.Sum256(path[last].Raw)
 	for i, c := range slices.Backward(path) {
-		if now.Before(c.NotBefore) || now.After(c.NotAfter) {
-			return leaf, fmt.Errorf("the certificate of %s is expired or not yet valid: it holds from %s to %s",
-				subject(c), c.NotBefore.Format(time.RFC3339), c.NotAfter.Format(time.RFC3339))
+		if err := checkPeriod(c, now); err != nil {
+			return leaf, err
 		}
 		if c.NotBefore.After(leaf.NotBefore) {
 			leaf.NotBefore = c.NotBefore
@@ -146,13 +181,25 @@ func validate(path []*x509.Certificate, now time.Time) (cred.Certificate, error)
 		if err := checkIssuer(c, countCAs(path[1:i])); err != nil {
 			return leaf, err
 		}
-		postQuantum, err := checkSignature(path[i-1], c)
+		postQuantum, err := check(path[i-1], c)
 		if err != nil {
 			return leaf, fmt.Errorf("the certificate of %s was not issued by %s: %w", subject(path[i-1]), subject(c), err)
 		}
 		leaf.ClassicalChain = leaf.ClassicalChain || !postQuantum
 	}
 	return leaf, checkIntermediates(path[1:last])
+}
+
+func checkPeriod(c *x509.Certificate, now time.Time) error {
+	if !now.Before(c.NotBefore) && !now.After(c.NotAfter) {
+		return nil
+	}
+	err := fmt.Errorf("the certificate of %s is expired or not yet valid: it holds from %s to %s, and our clock says %s",
+		subject(c), c.NotBefore.Format(time.RFC3339), c.NotAfter.Format(time.RFC3339), now.UTC().Format(time.RFC3339))
+	if now.Before(c.NotBefore) && wallclock.Unset(now) {
+		return fmt.Errorf("%w: %w", cred.ErrClockUnset, err)
+	}
+	return err
 }
 
 // checkDepth holds the intermediates that a peer sent to the path lengths of the anchors
@@ -227,44 +274,13 @@ func checkIssuer(c *x509.Certificate, intermediates int) error {
 	return nil
 }
 
-// certificate is the outer structure of RFC 5280, Section 4.1.
-type certificate struct {
-	TBS       asn1.RawValue
-	Algorithm pkix.AlgorithmIdentifier
-	Signature asn1.BitString
-}
-
 func checkSignature(c, issuer *x509.Certificate) (postQuantum bool, err error) {
 	if !bytes.Equal(c.RawIssuer, issuer.RawSubject) {
 		return false, errors.New("it names another issuer")
 	}
-	var outer certificate
+	var outer signedData
 	if err := unmarshal(c.Raw, &outer); err != nil {
 		return false, err
 	}
-	// For EdDSA and ML-DSA one OID names the key and its signatures. They are known by
-	// that, and checked here, because which of them crypto/x509 knows depends on its version.
-	a, err := algorithmNamed(outer.Algorithm)
-	if err != nil || a.sig == nil || a.curve != nil {
-		return false, checkClassicalSignature(c, issuer, outer.Algorithm)
-	}
-	key, err := parsePublicKey(issuer.RawSubjectPublicKeyInfo)
-	if err != nil || key.Signing == nil || key.Signing.Scheme() != a.sig || !key.Signing.Verify(c.RawTBSCertificate, c.Signature) {
-		return false, errors.New("the signature is wrong")
-	}
-	return a.sig.Info().PostQuantum, nil
-}
-
-// checkClassicalSignature leaves RSA and ECDSA to crypto/x509.
-func checkClassicalSignature(c, issuer *x509.Certificate, algorithm pkix.AlgorithmIdentifier) error {
-	if key, ok := issuer.PublicKey.(*rsa.PublicKey); ok && key.N.BitLen() < minRSABits {
-		return fmt.Errorf("an RSA key below %d bits is too weak", minRSABits)
-	}
-	switch c.SignatureAlgorithm {
-	case x509.UnknownSignatureAlgorithm:
-		return fmt.Errorf("the signature algorithm %v is not supported", algorithm.Algorithm)
-	case x509.SHA1WithRSA, x509.ECDSAWithSHA1:
-		return errors.New("SHA-1 is too weak")
-	}
-	return issuer.CheckSignature(c.SignatureAlgorithm, c.RawTBSCertificate, c.Signature)
+	return outer.verify(issuer)
 }

@@ -28,7 +28,7 @@ type Subject struct {
 	CA bool
 }
 
-// An Authority is a small CA. It keeps no records and publishes no revocations.
+// An Authority is a small CA. It keeps no records.
 type Authority struct {
 	key   sig.PrivateKey
 	chain []*x509.Certificate
@@ -65,6 +65,10 @@ func (a Authority) Format(f fmt.State, _ rune) { redact.As(f, "CA "+subject(a.ch
 // Certificate returns the CA's own certificate in DER, which peers take as an anchor.
 func (a *Authority) Certificate() []byte { return bytes.Clone(a.chain[0].Raw) }
 
+// Chain returns the CA's own certificate and those that it was given after it. The caller
+// must not change them.
+func (a *Authority) Chain() []*x509.Certificate { return a.chain }
+
 // Issue returns a new certificate, followed by the intermediates that lead from it to the root.
 func (a *Authority) Issue(s Subject) ([][]byte, error) {
 	if own := a.chain[0]; s.NotBefore.After(own.NotAfter) {
@@ -77,14 +81,18 @@ func (a *Authority) Issue(s Subject) ([][]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pki: %w", err)
 	}
-	chain := [][]byte{der}
+	return append([][]byte{der}, a.intermediates()...), nil
+}
+
+// intermediates returns what follows a certificate of the CA's in its chain.
+func (a *Authority) intermediates() (chain [][]byte) {
 	for _, c := range a.chain {
 		// Peers have the root, but not a certificate by which it changed its key.
-		if _, err := checkSignature(c, c); err != nil {
+		if !signed(c, c) {
 			chain = append(chain, bytes.Clone(c.Raw))
 		}
 	}
-	return chain, nil
+	return chain
 }
 
 // checkIssued refuses a new certificate that the limits of the CAs above it would
@@ -146,36 +154,16 @@ type tbsCertificate struct {
 	Validity   struct{ NotBefore, NotAfter time.Time }
 	Subject    asn1.RawValue
 	Key        subjectPublicKeyInfo
-	Extensions []pkix.Extension `asn1:"explicit,tag:3"`
+	Extensions []pkix.Extension `asn1:"optional,omitempty,explicit,tag:3"`
 }
 
 // sign makes a certificate, which is self-signed if issuer is nil.
 func sign(s Subject, issuer *x509.Certificate, key sig.PrivateKey) ([]byte, error) {
-	signer, err := algorithmOf(cred.PublicKey{Signing: key.Public()})
-	if err != nil {
-		return nil, err
-	}
 	tbs, err := newTBS(s, issuer)
 	if err != nil {
 		return nil, err
 	}
-	tbs.Signature.Algorithm = signer.oid
-	if signer.curve != nil {
-		tbs.Signature.Algorithm = signer.signature
-	}
-	der, err := asn1.Marshal(tbs)
-	if err != nil {
-		return nil, err
-	}
-	signature, err := key.Sign(der)
-	if err == nil && signer.curve != nil {
-		r, s := signature[:len(signature)/2], signature[len(signature)/2:]
-		signature, err = asn1.Marshal([]*big.Int{new(big.Int).SetBytes(r), new(big.Int).SetBytes(s)})
-	}
-	if err != nil {
-		return nil, err
-	}
-	return asn1.Marshal(certificate{asn1.RawValue{FullBytes: der}, tbs.Signature, bitString(signature)})
+	return signCertificate(tbs, key)
 }
 
 func newTBS(s Subject, issuer *x509.Certificate) (tbs tbsCertificate, err error) {
@@ -209,34 +197,43 @@ func newTBS(s Subject, issuer *x509.Certificate) (tbs tbsCertificate, err error)
 
 // extensions are the few that RFC 5280 demands, since every byte may cross a slow link.
 func extensions(s Subject, issuer *x509.Certificate) []pkix.Extension {
-	// The bits of the key usage, from the left: see RFC 5280, Section 4.2.1.3.
-	const digitalSignature, keyEncipherment, keyAgreement, keyCertSign = 0x80, 0x20, 0x08, 0x04
-	var usage byte
+	var usage x509.KeyUsage
 	if s.Key.Signing != nil {
-		usage = digitalSignature
+		usage = x509.KeyUsageDigitalSignature
 	}
 	switch {
 	case s.CA:
-		usage = keyCertSign
+		usage = x509.KeyUsageCertSign | x509.KeyUsageCRLSign
 	case s.Key.KEM == nil:
 	case s.Key.KEM.Scheme().Info().DiffieHellman:
-		usage |= keyAgreement
+		usage |= x509.KeyUsageKeyAgreement
 	default:
-		usage |= keyEncipherment
+		usage |= x509.KeyUsageKeyEncipherment
 	}
-	list := []pkix.Extension{extension(oidKeyUsage, true, asn1.BitString{Bytes: []byte{usage}, BitLength: 8 - bits.TrailingZeros8(usage)})}
+	list := []pkix.Extension{keyUsage(usage)}
 	if s.CA {
 		id := sha256.Sum256(s.Key.Bytes()) // RFC 7093, Section 2
 		list = append(list, extension(oidBasicConstraints, true, []bool{true}), extension(oidSubjectKeyID, false, id[:20]))
 	}
 	if issuer != nil && issuer.SubjectKeyId != nil {
-		keyID := asn1.RawValue{Class: asn1.ClassContextSpecific, Bytes: issuer.SubjectKeyId}
-		list = append(list, extension(oidAuthorityKeyID, false, []asn1.RawValue{keyID}))
+		list = append(list, authorityKeyID(issuer))
 	}
 	return list
 }
 
-func extension[T asn1.BitString | []bool | []byte | []asn1.RawValue](arc int, critical bool, value T) pkix.Extension {
+// keyUsage numbers the bits from the left, and ends at the last that is set (RFC 5280, Section 4.2.1.3).
+func keyUsage(usage x509.KeyUsage) pkix.Extension {
+	n := bits.Len(uint(usage))
+	b := []byte{bits.Reverse8(byte(usage)), bits.Reverse8(byte(usage >> 8))}
+	return extension(oidKeyUsage, true, asn1.BitString{Bytes: b[:(n+7)/8], BitLength: n})
+}
+
+func authorityKeyID(issuer *x509.Certificate) pkix.Extension {
+	keyID := asn1.RawValue{Class: asn1.ClassContextSpecific, Bytes: issuer.SubjectKeyId}
+	return extension(oidAuthorityKeyID, false, []asn1.RawValue{keyID})
+}
+
+func extension[T asn1.BitString | []bool | []byte | []asn1.RawValue | *big.Int](arc int, critical bool, value T) pkix.Extension {
 	der, _ := asn1.Marshal(value) // every value of these types encodes
 	return pkix.Extension{Id: extensionID(arc), Critical: critical, Value: der}
 }

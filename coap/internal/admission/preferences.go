@@ -1,0 +1,33 @@
+package admission
+
+import (
+	"github.com/tarn/tarn/coap/internal/messaging"
+	"github.com/tarn/tarn/coap/internal/quota"
+	"github.com/tarn/tarn/edhoc"
+	"github.com/tarn/tarn/edhoc/cred"
+)
+
+// maxPreferences bounds the hosts that are remembered, to some 3 MB.
+const maxPreferences = 10_000
+
+// preferences remember which of the server's keys to present to a host that has refused
+// one and cannot ask for another. RFC 9528, Section 6.4, has the refused side try another
+// credential in the next session, and a Responder can tell that session only by its address.
+type preferences struct {
+	byHost quota.Table[string, *cred.Credential]
+}
+
+func (p *preferences) setUp() { p.byHost.Total.Count = maxPreferences }
+
+// of returns nil if the host has refused nothing.
+func (p *preferences) of(from messaging.Remote) *cred.Credential {
+	own, _ := p.byHost.Get(from.Host())
+	return own
+}
+
+// learn is given each handshake that has failed.
+func (p *preferences) learn(from messaging.Remote, failed *edhoc.Handshake) {
+	if own := failed.Alternative(); own != nil {
+		p.byHost.Put(from.Host(), "", own, quota.Overhead)
+	}
+}

@@ -1,0 +1,125 @@
+package keyfile
+
+import (
+	"bytes"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tarn/tarn/edhoc/cred"
+	"github.com/tarn/tarn/edhoc/cred/pki"
+	"github.com/tarn/tarn/internal/text/decode"
+)
+
+// LoadTrustExcept is [LoadTrust], less the peers that distrust names. Each of those is a
+// fingerprint, a file or a folder. A file holds revocation lists, or credentials, keys or
+// certificates whose keys are then refused under whatever credential. With a CA's key goes
+// all that was issued under it. A certificate's issuers that follow it in a file are its
+// chain, and stay trusted.
+func LoadTrustExcept(trust, distrust []string) (*cred.Set, error) {
+	t := trusted{source: map[*cred.Credential]string{}}
+	if err := t.addTrusted(trust); err != nil {
+		return nil, err
+	}
+	if err := t.addDistrusted(distrust); err != nil {
+		return nil, err
+	}
+	return t.set()
+}
+
+// ParseFingerprint reads 64 hexadecimal digits, which may follow "id:" as in an access
+// rule. It reports false for anything else, which [LoadTrustExcept] takes for a path.
+func ParseFingerprint(text string) (f cred.Fingerprint, ok bool) {
+	b, err := decode.Hex(strings.ReplaceAll(strings.TrimPrefix(strings.TrimSpace(text), "id:"), ":", ""))
+	if err != nil || len(b) != len(f) {
+		return f, false
+	}
+	return cred.Fingerprint(b), true
+}
+
+func (t *trusted) addDistrusted(entries []string) error {
+	var paths []string
+	for _, entry := range entries {
+		if f, ok := ParseFingerprint(entry); ok {
+			t.distrusted = append(t.distrusted, f)
+		} else {
+			paths = append(paths, entry)
+		}
+	}
+	// A file that is passed over here would let a peer in, so a folder's keys count too.
+	files, err := readAll(paths, append([]string{".key"}, trustExtensions...)...)
+	if err != nil {
+		return err
+	}
+	for _, f := range files {
+		fingerprints, err := f.holders()
+		if err != nil {
+			return fmt.Errorf("%s: %w", f.path, err)
+		}
+		t.distrusted = append(t.distrusted, fingerprints...)
+		t.addCRLs(f)
+	}
+	return nil
+}
+
+// holders returns the fingerprints of those whose keys a file has.
+func (f file) holders() (all []cred.Fingerprint, _ error) {
+	if f.CRLs != nil && f.Certificates != nil {
+		return nil, errors.New("it holds a revocation list and certificates; such a file belongs among the trusted ones, or its CA would be shut out")
+	}
+	for _, c := range f.Credentials {
+		all = append(all, c.Fingerprint())
+	}
+	for _, key := range f.Private {
+		all = append(all, key.Key.Public().Fingerprint())
+	}
+	for _, key := range f.Keys {
+		all = append(all, key.Credential().Fingerprint())
+		if psk := key.PSK(); psk != nil && psk.Peer.Symmetric() { // It may be either side's file.
+			all = append(all, psk.Peer.Fingerprint())
+		}
+	}
+	var previous *x509.Certificate
+	for _, der := range f.Certificates {
+		c, err := x509.ParseCertificate(der)
+		if err != nil {
+			return nil, err
+		}
+		if previous == nil || selfIssued(previous) || !bytes.Equal(previous.RawIssuer, c.RawSubject) {
+			all = append(all, pki.KeyFingerprint(c))
+		}
+		previous = c
+	}
+	return all, nil
+}
+
+// A sourcedCRL remembers which file a list came from, for errors.
+type sourcedCRL struct {
+	*pki.CRL
+	path string
+}
+
+func (t *trusted) addCRLs(f file) {
+	for _, l := range f.CRLs {
+		t.lists = append(t.lists, sourcedCRL{l, f.path})
+	}
+}
+
+// anchors returns the trusted CAs, which may be none, with all that they must refuse.
+func (t *trusted) anchors() (anchors *pki.Anchors, err error) {
+	anchors = new(pki.Anchors)
+	if t.roots != nil {
+		anchors, err = pki.NewAnchors(t.roots...)
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, l := range t.lists {
+		anchors, err = anchors.WithCRL(l.CRL)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", l.path, err)
+		}
+	}
+	return anchors.Distrusting(t.distrusted), nil
+}

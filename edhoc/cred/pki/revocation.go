@@ -1,0 +1,151 @@
+package pki
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tarn/tarn/edhoc/cred"
+)
+
+// revocations are the keys and certificates that some Anchors refuse.
+type revocations struct {
+	distrusted map[cred.Fingerprint]bool
+	lists      map[signer]*revoked // the latest of each CA
+}
+
+// A signer is a CA by its name and its key, which outlast the renewal of its certificate.
+type signer struct{ subject, key string }
+
+// revoked is a CRL, indexed. The values are the dates of revocation.
+type revoked struct {
+	*CRL
+	serials  map[string]time.Time
+	families map[family]time.Time
+}
+
+func indexCRL(l *CRL) *revoked {
+	r := &revoked{l, map[string]time.Time{}, map[family]time.Time{}}
+	for _, entry := range l.tbs.Revoked {
+		if entry.superseded() {
+			r.serials[entry.Serial.String()] = entry.Date
+		} else {
+			r.families[familyOf(entry.Serial)] = entry.Date
+		}
+	}
+	return r
+}
+
+// KeyFingerprint returns the fingerprint of a certificate's key, as a credential has it.
+// For a key that only a CA can have, such as RSA, it is the SHA-256 of the SubjectPublicKeyInfo.
+func KeyFingerprint(c *x509.Certificate) cred.Fingerprint {
+	if key, err := parsePublicKey(c.RawSubjectPublicKeyInfo); err == nil {
+		return key.Fingerprint()
+	}
+	return sha256.Sum256(c.RawSubjectPublicKeyInfo)
+}
+
+// Distrusting returns Anchors that refuse each path on which a key, or a whole
+// certificate, has one of the fingerprints.
+func (a *Anchors) Distrusting(fingerprints []cred.Fingerprint) *Anchors {
+	b := *a
+	b.distrusted = map[cred.Fingerprint]bool{}
+	maps.Copy(b.distrusted, a.distrusted)
+	for _, f := range fingerprints {
+		b.distrusted[f] = true
+	}
+	return &b
+}
+
+// WithCRL returns Anchors that refuse the certificates on a list, and whatever
+// [Authority.Renew] has made of those that were not merely superseded. One of the anchors
+// must have signed it. Of two lists of one CA the later counts. A list stays in force
+// whatever its dates.
+func (a *Anchors) WithCRL(l *CRL) (*Anchors, error) {
+	err := errors.New("that CA is not trusted; if it is an intermediate, trust its certificate beside the root's")
+	for _, ca := range a.bySubject[string(l.tbs.Issuer.FullBytes)] {
+		if err = l.checkSignature(ca); err != nil {
+			continue
+		}
+		s := signer{string(ca.RawSubject), string(ca.RawSubjectPublicKeyInfo)}
+		held := a.lists[s]
+		if held != nil && l.before(held.CRL) {
+			return a, nil
+		}
+		if held != nil && !held.before(l) && !bytes.Equal(held.outer.TBS.FullBytes, l.outer.TBS.FullBytes) {
+			return nil, fmt.Errorf("pki: %s has two revocation lists, and neither is the later", l.Issuer)
+		}
+		b := *a
+		b.lists = map[signer]*revoked{}
+		maps.Copy(b.lists, a.lists)
+		b.lists[s] = indexCRL(l)
+		return &b, nil
+	}
+	return nil, fmt.Errorf("pki: the revocation list of %s: %w", l.Issuer, err)
+}
+
+// CRLs returns the lists in force, in no order.
+func (a *Anchors) CRLs() (lists []*CRL) {
+	for _, r := range a.lists {
+		lists = append(lists, r.CRL)
+	}
+	return lists
+}
+
+// CheckSuccessor returns an error if next has an older list of some CA than a has,
+// so that it would let revoked peers back in.
+func (a *Anchors) CheckSuccessor(next *Anchors) error {
+	for s, held := range a.lists {
+		if l := next.lists[s]; l != nil && l.before(held.CRL) {
+			return fmt.Errorf("pki: the revocation list of %s, from %s, is older than the one in force", l.Issuer, l.ThisUpdate.Format(time.RFC3339))
+		}
+	}
+	return nil
+}
+
+// Revoked reports whether a chain that is trusted for itself has a certificate that is
+// revoked or distrusted, or was issued under such an anchor.
+func (a *Anchors) Revoked(chain [][]byte) bool {
+	if len(a.distrusted)+len(a.lists) == 0 {
+		return false
+	}
+	certs, err := parseChain(chain)
+	if err != nil {
+		return false // An application may have brought its own parser.
+	}
+	for _, c := range certs {
+		revokedIssuer := func(ca *x509.Certificate) bool { return a.checkRevocation(a.lineage(ca)) != nil && signed(ca, c) }
+		if slices.ContainsFunc(a.bySubject[string(c.RawIssuer)], revokedIssuer) {
+			return true
+		}
+	}
+	return a.checkRevocation(certs) != nil
+}
+
+func (r revocations) checkRevocation(path []*x509.Certificate) error {
+	for _, c := range path {
+		if len(r.distrusted) > 0 && (r.distrusted[sha256.Sum256(c.Raw)] || r.distrusted[KeyFingerprint(c)]) {
+			return fmt.Errorf("%s is distrusted", subject(c))
+		}
+		for s, list := range r.lists {
+			// A list covers all that was issued under its CA's name, also with an earlier
+			// key of that CA (RFC 5280, Section 5.1.1.3).
+			if s.subject != string(c.RawIssuer) {
+				continue
+			}
+			date, ok := list.families[familyOf(c.SerialNumber)]
+			if !ok {
+				date, ok = list.serials[c.SerialNumber.String()]
+			}
+			if ok {
+				return fmt.Errorf("the certificate of %s was revoked at %s", subject(c), date.UTC().Format(time.RFC3339))
+			}
+		}
+	}
+	return nil
+}
