@@ -195,6 +195,18 @@ func (srv *Server) EndSessions(match func(SessionInfo) bool) (int, error) {
 	return n, s.manager.Flush()
 }
 
+// CheckSessions ends the sessions that would not be accepted now, with their transfers,
+// observations and tickets, and returns once the Store is rid of them. Call it after a
+// change of keys or trust; otherwise an idle session ends up to a minute later.
+func (srv *Server) CheckSessions() error {
+	s, err := srv.start()
+	if err != nil {
+		return err
+	}
+	s.checkSessions()
+	return s.manager.Flush()
+}
+
 // Stats is a count of what a [Server] holds.
 type Stats struct {
 	Sessions   int // without the fixed contexts

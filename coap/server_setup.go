@@ -146,12 +146,16 @@ func (s *server) sweep() {
 			s.exchanges.Expire()
 			s.transfers.Expire()
 		case <-recheck.C:
-			for _, ss := range s.sessions.Established() {
-				s.sessions.Check(ss)
-			}
-			s.manager.Tickets().Expire()
+			s.checkSessions()
 		case <-s.ctx.Done():
 			return
 		}
 	}
+}
+
+func (s *server) checkSessions() {
+	for _, ss := range s.sessions.Established() {
+		s.sessions.Check(ss)
+	}
+	s.manager.Tickets().Expire()
 }

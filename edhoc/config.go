@@ -8,12 +8,11 @@ const DefaultMaxMessageSize = 64 << 10
 // Config describes one side of any number of handshakes. Keys and Trust are
 // enough for most. Its functions may be called concurrently.
 type Config struct {
-	// Keys are one's own identities. Where several fit a profile the first is
-	// presented; a responder also accepts the others under methods psk and ikr,
-	// where the initiator picks, and an initiator tries them through Retry.
+	// Keys are one's own identities, most preferred first. Where several fit a profile,
+	// a responder lets the initiator choose, and an initiator tries them through Retry.
 	Keys []*cred.Key
-	// OldKeys are identities that those in Keys are replacing. They serve as long as
-	// some peers know no other.
+	// OldKeys are identities that those in Keys are replacing. A server presents the
+	// first of them to a client that asks for no key, since it may know no other.
 	OldKeys []*cred.Key
 	// Trust decides which peers are accepted. It may be nil if all keys are
 	// pre-shared, since each of those names its own peer.

@@ -47,8 +47,9 @@ func (h *Handshake) afterCallback(err error) error { return cmp.Or(err, h.err) }
 
 // sendEAD returns the encoded items for the message that is being written.
 func (h *Handshake) sendEAD() (ead []byte, _ error) {
+	ead = h.keyChoiceItem()
 	if h.endpoint.config.SendEAD == nil {
-		return nil, nil
+		return ead, nil
 	}
 	items, err := h.endpoint.config.SendEAD(h.eadContext())
 	if err = h.afterCallback(err); err != nil {
@@ -110,6 +111,10 @@ func (h *Handshake) receiveEAD(ead []byte) (err error) {
 		h.observeNumbered("ead_", ead)
 	}
 	for item := range eadItems(ead) {
+		if item.Label == labelKeyChoice {
+			h.receiveKeyRequest(item.Value)
+			continue
+		}
 		known := false
 		if receive := h.endpoint.config.ReceiveEAD; receive != nil {
 			known, err = receive(h.eadContext(), item)

@@ -21,6 +21,7 @@ const (
 	DiagnosticMalformed      = "malformed message"
 	DiagnosticAuthentication = "authentication failed"
 	DiagnosticUntrusted      = "peer not trusted"
+	DiagnosticOtherKey       = "another key is wanted"
 	DiagnosticMethod         = "method not supported"
 	DiagnosticEAD            = "EAD not accepted"
 	DiagnosticInternal       = "internal error"

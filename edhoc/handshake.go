@@ -51,6 +51,8 @@ type Handshake struct {
 	attempt       attempt                    // initiator only
 	pickConnID    func(peerID []byte) []byte // responder only
 	asked         selection                  // responder only
+	choice        keyChoice
+	nextRequest   *keyRequest // what Retry is to ask the server for, if anything
 	offer         *offer
 	key           *cred.Key
 	parties       [2]party
@@ -174,7 +176,7 @@ func (h *Handshake) Next(in []byte) (out []byte, err error) {
 		}
 		h.observeNumbered("message_", in)
 		if err := h.read(in); err != nil {
-			return errorMessageFor(err), h.fail(fmt.Errorf("edhoc: message_%d: %w", h.message, classified(err)))
+			return h.failedToRead(err), h.fail(fmt.Errorf("edhoc: message_%d: %w", h.message, classified(err)))
 		}
 	}
 	if opening || h.message < h.messages() {

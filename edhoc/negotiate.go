@@ -15,6 +15,7 @@ type attempt struct {
 	key          int // index into the keys that are usable under that offer
 	responder    int // index into knownResponders, under method ikr
 	renegotiated bool
+	request      keyRequest
 }
 
 // A selection is the numbers that a message_1 asks for.
@@ -48,6 +49,7 @@ func (h *Handshake) chooseOffer() error {
 		return err
 	}
 	h.useKey(keys[min(h.attempt.key, len(keys)-1)])
+	h.presentDefault()
 	return nil
 }
 
@@ -68,15 +70,23 @@ func (h *Handshake) useKey(key *cred.Key) {
 // error message, or nil if none is worth trying. It follows a wrong-suite error
 // once, to the best of our own suites that the responder names, and an unknown
 // credential to our next key. Under method ikr, a message_1 that the responder
-// cannot open leads to the next of its keys that we trust. A forged error can thus
+// cannot open leads to the next of its keys that we trust. It also follows our own
+// refusal of a responder that has said it has other keys. A forged error can thus
 // lead only to what the Config allows, and the tries are bounded.
 func (h *Handshake) Retry() *Handshake {
+	next := h.attempt
+	if h.nextRequest != nil {
+		next.request = *h.nextRequest
+		return h.retryWith(next)
+	}
 	e, ok := errors.AsType[*PeerError](h.err)
 	if !ok || h.role != Initiator {
 		return nil
 	}
-	next := h.attempt
+	request, otherKey := h.nextKeyRequest(e)
 	switch {
+	case otherKey:
+		next.request = request
 	case e.Suites != nil && !next.renegotiated:
 		i := slices.IndexFunc(h.endpoint.initiatorOffers, func(o *offer) bool {
 			return slices.Contains(e.Suites.Supported, o.Suite.ID)
@@ -98,6 +108,10 @@ func (h *Handshake) Retry() *Handshake {
 	default:
 		return nil
 	}
+	return h.retryWith(next)
+}
+
+func (h *Handshake) retryWith(next attempt) *Handshake {
 	retry := h.endpoint.Initiate(h.own().connID)
 	retry.attempt, retry.reversed = next, h.reversed
 	return retry
@@ -133,6 +147,7 @@ func (h *Handshake) acceptOffer(msg []byte) error {
 	h.offer = selected
 	if len(selected.keys) > 0 {
 		h.useKey(selected.keys[0])
+		h.presentDefault()
 	}
 	return nil
 }

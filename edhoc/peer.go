@@ -90,6 +90,9 @@ func (h *Handshake) checkPurpose(peer *cred.Credential) error {
 // mean and that this handshake can accept. ead came in the same plaintext.
 func (h *Handshake) lookupPeer(ead []byte) ([]*cred.Credential, error) {
 	h.observeOf(h.role.other(), "id_cred_", h.peer().id.Bytes())
+	if err := h.noteKeyChoices(ead); err != nil {
+		return nil, err
+	}
 	if err := h.preview(ead); err != nil {
 		return nil, err
 	}

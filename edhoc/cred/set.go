@@ -264,13 +264,15 @@ func (s *Set) Check(c *Credential) error {
 	if x.distrusted[c.fingerprint] {
 		return distrusted(c)
 	}
+	if !c.notBefore.IsZero() || !c.notAfter.IsZero() { // spares most requests a look at the clock
+		if err := c.ValidAt(s.now()); err != nil {
+			return err
+		}
+	}
 	if !x.lists(c) && !s.anchored(x, c) {
 		return fmt.Errorf("%w: %v is not among the trusted credentials", ErrUntrusted, c)
 	}
-	if c.notBefore.IsZero() && c.notAfter.IsZero() {
-		return nil // spares most requests a look at the clock
-	}
-	return c.ValidAt(s.now())
+	return nil
 }
 
 // anchored reports whether c leads to one of the anchors, and still with the name and the

@@ -20,14 +20,16 @@ import (
 
 // handshakes are the EDHOC resource (RFC 9528, Appendix A.2).
 type handshakes struct {
-	cfg       *Config
-	allowance allowance
-	open      quota.Table[string, *handshake] // by our connection identifier
+	cfg         *Config
+	allowance   allowance
+	open        quota.Table[string, *handshake] // by our connection identifier
+	preferences preferences
 }
 
 func (t *handshakes) setUp(cfg *Config, bytes, bytesPerPeer int) {
 	t.cfg = cfg
 	t.allowance.setUp(cfg.AllowancePerAddress, cfg.Allowance)
+	t.preferences.setUp()
 	t.open.Total = quota.Caps{Count: cfg.Handshakes, Bytes: bytes}
 	t.open.PerOwner = quota.Caps{Count: cfg.HandshakesPerPeer, Bytes: bytesPerPeer}
 	t.open.TTL, t.open.Dropped = cfg.Timers.Lifetime(), t.dropped
@@ -113,7 +115,7 @@ func (t *handshakes) serve(j *job, req message.Message) (message.Message, *sessi
 		h.state = t.cfg.Sessions.Respond(func(peerID []byte) []byte {
 			h.id = t.cfg.Sessions.TakeID(peerID)
 			return h.id
-		})
+		}).Prefer(t.preferences.of(j.in.From))
 	default:
 		id, rest, err := edhoc.CutConnID(msg)
 		if err != nil {
@@ -248,6 +250,7 @@ func (t *handshakes) step(j *job, h *handshake, msg []byte, combined bool) (mess
 }
 
 func (t *handshakes) fail(from messaging.Remote, h *handshake, errorMessage []byte, err error) message.Message {
+	t.preferences.learn(from, h.state)
 	session.Discard(h.state)
 	if h.id != nil {
 		t.cfg.Sessions.ReleaseID(h.id)

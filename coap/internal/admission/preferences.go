@@ -10,6 +10,9 @@ import (
 // maxPreferences bounds the hosts that are remembered, to some 3 MB.
 const maxPreferences = 10_000
 
+// wholeAddress tells apart the devices of one IPv6 network.
+const wholeAddress = 128
+
 // preferences remember which of the server's keys to present to a host that has refused
 // one and cannot ask for another. RFC 9528, Section 6.4, has the refused side try another
 // credential in the next session, and a Responder can tell that session only by its address.
@@ -21,13 +24,13 @@ func (p *preferences) setUp() { p.byHost.Total.Count = maxPreferences }
 
 // of returns nil if the host has refused nothing.
 func (p *preferences) of(from messaging.Remote) *cred.Credential {
-	own, _ := p.byHost.Get(from.Host())
+	own, _ := p.byHost.Get(from.Site(wholeAddress))
 	return own
 }
 
 // learn is given each handshake that has failed.
 func (p *preferences) learn(from messaging.Remote, failed *edhoc.Handshake) {
 	if own := failed.Alternative(); own != nil {
-		p.byHost.Put(from.Host(), "", own, quota.Overhead)
+		p.byHost.Put(from.Site(wholeAddress), "", own, quota.Overhead)
 	}
 }
