@@ -37,15 +37,17 @@ type offer struct {
 	aead *aead.Algorithm
 	hash *hashAlgorithm
 	keys []*cred.Key
-	// choices are those of the keys that a client may ask a server for; see keychoice.go.
-	choices []*cred.Key
+	// presented says that a server picks its key, and choices are those that a client may
+	// ask for; see keychoice.go.
+	presented bool
+	choices   []*cred.Key
 	// ciphertextHead makes a CBOR item of G_Y or any other ciphertext of the suite's KEM.
 	ciphertextHead []byte
 }
 
 func newOffer(p Profile, keys []*cred.Key) *offer {
 	head := cbor.AppendHead(nil, cbor.Bytes, uint64(p.Suite.KEM.Info().CiphertextSize))
-	return &offer{p, aead.ByID(p.Suite.AEAD), hashes[p.Suite.Hash], keys, keyChoices(p, keys), head}
+	return &offer{p, aead.ByID(p.Suite.AEAD), hashes[p.Suite.Hash], keys, presentsKey(p), keyChoices(p, keys), head}
 }
 
 // NewEndpoint checks that every profile has a key and every key a profile, and

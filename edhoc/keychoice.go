@@ -48,9 +48,12 @@ type keyRequest struct {
 	refused [maxKeyChoices]bool
 }
 
+// presentsKey reports whether a server picks its own key under a profile.
+func presentsKey(p Profile) bool { return !small.Build && !p.UsesPSK() && !p.Method.isIKR() }
+
 // keyChoices returns the keys among which a client may choose, or nil if there is no choice.
 func keyChoices(p Profile, keys []*cred.Key) []*cred.Key {
-	if small.Build || p.UsesPSK() || p.Method.isIKR() {
+	if !presentsKey(p) {
 		return nil
 	}
 	name := p.String()
@@ -114,7 +117,7 @@ func (h *Handshake) present(place int) {
 func (h *Handshake) keyChoiceItem() []byte {
 	var value []byte
 	switch {
-	case small.Build || h.offer.UsesPSK() || h.offer.Method.isIKR():
+	case small.Build || !h.offer.presented:
 		return nil
 	case h.hasKeyChoice() && h.role == Responder && h.message == 2:
 		value = []byte{byte(len(h.offer.choices)), byte(h.choice.shown)}

@@ -23,6 +23,8 @@ type Config struct {
 	// Authority, if set, is the folder of an authority whose keys to hand out.
 	// Such a responder stores no objects.
 	Authority string `toml:"authority"`
+	// Issuer, if set, has the files of a CA with which to renew its certificates over the air.
+	Issuer []string `toml:"issuer"`
 	// Metrics, if set, is the [HOST:]PORT of /metrics, /healthz and /readyz.
 	Metrics string      `toml:"metrics"`
 	Limits  coap.Limits `toml:"limits"`

@@ -115,8 +115,15 @@ func (c *Config) rebase(dir string) (warnings []string) {
 	for _, path := range []*string{&c.State, &c.Authority, &c.NATS.Credentials, &c.NATS.CA, &c.NATS.Certificate, &c.NATS.Key} {
 		*path = from(*path)
 	}
-	for i, path := range c.Keys {
-		c.Keys[i] = from(path)
+	for _, paths := range [][]string{c.Keys, c.OldKeys, c.Issuer} {
+		for i, path := range paths {
+			paths[i] = from(path)
+		}
+	}
+	for i, entry := range c.Distrust {
+		if _, isFingerprint := keyfile.ParseFingerprint(entry); !isFingerprint {
+			c.Distrust[i] = from(entry)
+		}
 	}
 	for i, entry := range c.Trust {
 		path, declared := strings.CutPrefix(entry, keyfile.CAPrefix)

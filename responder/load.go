@@ -1,15 +1,21 @@
 package responder
 
 import (
+	"bytes"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"slices"
 
 	"github.com/tarn/tarn/abe/authority"
 	"github.com/tarn/tarn/abe/schemes"
 	"github.com/tarn/tarn/coap/endpoint"
+	"github.com/tarn/tarn/edhoc/cred/keyfile"
+	"github.com/tarn/tarn/edhoc/cred/pki"
 	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/internal/crypto/wallclock"
 	"github.com/tarn/tarn/internal/file/safefile"
 	"github.com/tarn/tarn/oscore/contextfile"
 )
@@ -29,6 +35,9 @@ func Check(config Config) (Checked, error) {
 	if err != nil {
 		return Checked{}, err
 	}
+	if _, err := config.loadIssuer(identity); err != nil {
+		return Checked{}, err
+	}
 	if config.Objects != "" {
 		if err := config.Connector.Check(config.Storage); err != nil {
 			return Checked{}, err
@@ -40,7 +49,8 @@ func Check(config Config) (Checked, error) {
 	if config.Authority != "" {
 		_, err = openAuthority(config.Authority, nil)
 	}
-	return Checked{len(identity.Trust.Credentials()), identity.Warnings}, err
+	expiring := endpoint.ExpiryWarnings(identity.Expiries(), wallclock.Now())
+	return Checked{len(identity.Trust.Credentials()), append(identity.Warnings, expiring...)}, err
 }
 
 // load checks c, and reads its keys and trusted credentials.
@@ -51,12 +61,35 @@ func (c Config) load() (identity endpoint.Identity, err error) {
 	if err := c.checkState(); err != nil {
 		return identity, err
 	}
+	return c.loadIdentity()
+}
+
+func (c Config) loadIdentity() (identity endpoint.Identity, err error) {
 	c.AnyPeer = c.Reverse // the rules, not the handshake, say what each peer may do
 	if identity, err = c.Load(c.Limits.EDHOCMessage); err != nil {
 		return identity, err
 	}
 	identity.Warnings = append(identity.Warnings, c.doubts(identity)...)
 	return identity, nil
+}
+
+// loadIssuer returns nil if none is configured.
+func (c Config) loadIssuer(identity endpoint.Identity) (*pki.Authority, error) {
+	if len(c.Issuer) == 0 {
+		return nil, nil
+	}
+	ca, err := keyfile.LoadAuthority(c.Issuer...)
+	if err != nil {
+		return nil, fmt.Errorf("issuer: %w", err)
+	}
+	for _, anchor := range identity.Anchors().Certificates() {
+		if slices.ContainsFunc(ca.Chain(), func(c *x509.Certificate) bool {
+			return bytes.Equal(c.RawSubject, anchor.RawSubject) || bytes.Equal(c.RawIssuer, anchor.RawSubject)
+		}) {
+			return ca, nil
+		}
+	}
+	return nil, errors.New("issuer: what it renews would be refused here; trust its certificate, or its root's")
 }
 
 // checkState finds a state folder that cannot be used, and changes nothing.

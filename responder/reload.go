@@ -6,13 +6,13 @@ import (
 
 	"github.com/tarn/tarn/coap"
 	"github.com/tarn/tarn/coap/endpoint"
-	"github.com/tarn/tarn/edhoc/cred/keyfile"
 	"github.com/tarn/tarn/responder/internal/sweep"
 )
 
-// Reload calls Options.Config again, and applies the trust, access rules and
-// quotas that it returns: all of them or, if anything is wrong, none. A peer
-// that is no longer trusted loses its sessions. Other settings take a restart.
+// Reload calls Options.Config again, and applies the keys with their profiles, the trust
+// and distrust, the issuer, the access rules and the quotas that it returns: all of them or,
+// if anything is wrong, none. A peer that is no longer trusted loses its sessions, tickets
+// and observations before Reload returns. Other settings take a restart.
 // The outcome is logged and counted as well as returned.
 func (r *Responder) Reload() error {
 	r.mu.Lock()
@@ -46,8 +46,16 @@ func (r *Responder) reload() error {
 	if (next.Authority == "") != (r.config.Authority == "") {
 		return errors.New("a change between storing objects and serving an authority takes a restart")
 	}
-	trust, err := keyfile.LoadTrust(next.Trust...)
+	applied := r.config.reloaded(next)
+	identity, err := applied.loadIdentity()
 	if err != nil {
+		return err
+	}
+	issuer, err := applied.loadIssuer(identity)
+	if err != nil {
+		return err
+	}
+	if err := r.identity.CheckSuccessor(identity); err != nil {
 		return err
 	}
 	// Rules go first, so that no new peer is ever served under the old ones.
@@ -58,17 +66,27 @@ func (r *Responder) reload() error {
 		r.sweeper.Hasten(sweep.Interval(next.Quotas))
 	}
 	r.ruled = len(next.Access) > 0
-	r.identity.Trust.Replace(trust)
-	r.warn(next.doubts(r.identity))
-	if r.config.needsRestart(next) {
-		r.log.Warn("settings other than trust, access and quota have changed, and take a restart")
+	if err := r.identity.Replace(identity); err != nil {
+		return err
 	}
-	r.log.Info("reloaded", "credentials", len(trust.Credentials()), "access_rules", len(next.Access), "quotas", len(next.Quotas))
+	r.renewals.SetIssuer(issuer)
+	if err := r.server.CheckSessions(); err != nil {
+		// The next start checks each stored session too.
+		r.log.Warn("ended sessions are still in the state folder", "error", err)
+	}
+	r.warn(identity.Warnings)
+	r.warnOfExpiries()
+	if !reflect.DeepEqual(applied, next) {
+		r.log.Warn("settings other than keys, trust, access and quota have changed, and take a restart")
+	}
+	r.log.Info("reloaded", "credentials", len(identity.Trust.Credentials()), "access_rules", len(next.Access), "quotas", len(next.Quotas))
 	return nil
 }
 
-// needsRestart reports whether next differs in more than a reload applies.
-func (c Config) needsRestart(next Config) bool {
-	next.Trust, next.Access, next.Quotas, next.warnings = c.Trust, c.Access, c.Quotas, c.warnings
-	return !reflect.DeepEqual(c, next)
+// reloaded returns c with those settings of next that a reload applies.
+func (c Config) reloaded(next Config) Config {
+	c.Keys, c.OldKeys, c.Profiles, c.Methods, c.Suites = next.Keys, next.OldKeys, next.Profiles, next.Methods, next.Suites
+	c.Trust, c.Distrust, c.Issuer = next.Trust, next.Distrust, next.Issuer
+	c.Access, c.Quotas, c.warnings = next.Access, next.Quotas, next.warnings
+	return c
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tarn/tarn/coap"
 	"github.com/tarn/tarn/coap/endpoint"
 	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/gateway/renewal"
 	"github.com/tarn/tarn/responder/internal/monitor"
 	"github.com/tarn/tarn/responder/internal/sweep"
 )
@@ -23,8 +24,8 @@ type Options struct {
 	Config func() (Config, error)
 
 	// Handler, if set, answers every path that is not the responder's own: those
-	// are under /objects or, with Config.Authority, under /abe. Every trusted peer
-	// reaches it. Access rules and quotas govern objects only, so the handler
+	// are under /renewal, and /objects or, with Config.Authority, /abe. Every trusted
+	// peer reaches it. Access rules and quotas govern objects only, so the handler
 	// decides what each [coap.Request.Peer] may do.
 	Handler coap.Handler
 
@@ -46,6 +47,7 @@ type Responder struct {
 	config   Config // as at the start
 	log      *slog.Logger
 	identity endpoint.Identity
+	renewals *renewal.Server
 	server   *coap.Server
 	objects  *gateway.Objects // nil for an authority
 	store    Store            // likewise

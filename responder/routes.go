@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tarn/tarn/coap"
+	"github.com/tarn/tarn/gateway/renewal"
 )
 
 // resources is the responder's own handler: of objects, or of an authority's keys.
@@ -26,8 +27,10 @@ type routes struct {
 func newRoutes(root string, own resources, program coap.Handler) (routes, error) {
 	r := routes{root, own, program}
 	for _, link := range r.programLinks() {
-		if strings.HasPrefix(link, "</"+root+"/") || strings.HasPrefix(link, "</"+root+">") {
-			return r, fmt.Errorf("the handler's resource %s would never be reached, since the responder serves /%s itself", link, root)
+		for _, taken := range []string{root, renewal.Root} {
+			if strings.HasPrefix(link, "</"+taken+"/") || strings.HasPrefix(link, "</"+taken+">") {
+				return r, fmt.Errorf("the handler's resource %s would never be reached, since the responder serves /%s itself", link, taken)
+			}
 		}
 	}
 	return r, nil

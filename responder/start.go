@@ -12,6 +12,7 @@ import (
 
 	"github.com/tarn/tarn/coap"
 	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/gateway/renewal"
 	"github.com/tarn/tarn/responder/internal/listen"
 	"github.com/tarn/tarn/responder/internal/monitor"
 	"github.com/tarn/tarn/responder/internal/sweep"
@@ -28,7 +29,13 @@ func (r *Responder) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	issuer, err := c.loadIssuer(identity)
+	if err != nil {
+		return err
+	}
 	r.identity = identity
+	r.renewals = &renewal.Server{Identity: identity, Logger: r.log}
+	r.renewals.SetIssuer(issuer)
 	r.warn(identity.Warnings)
 	if len(c.Trust) > 0 && identity.Trust.Empty() {
 		r.log.Warn("no credential is trusted yet; add some and send SIGHUP")
@@ -43,12 +50,14 @@ func (r *Responder) start(ctx context.Context) error {
 	}
 	if c.Metrics != "" {
 		r.metrics = monitor.New(r.server)
+		r.metrics.WatchExpiries(r.expiries)
 		r.server.Trace = r.metrics.Trace(r.options.Trace)
 	}
 	if err := r.server.Start(); err != nil {
 		return err
 	}
 	r.onClose(r.shutdown)
+	r.watchExpiries()
 	if err := r.serveAdmin(); err != nil {
 		// Some file systems hold no sockets. Devices should be served all the same.
 		r.log.Warn(`"tarn admin" will not reach this responder`, "error", err)
@@ -90,7 +99,8 @@ func (r *Responder) openState(ctx context.Context) error {
 }
 
 func (r *Responder) route(root string, own resources) (err error) {
-	r.server.Handler, err = newRoutes(root, own, r.options.Handler)
+	r.renewals.Next, err = newRoutes(root, own, r.options.Handler)
+	r.server.Handler = r.renewals
 	return err
 }
 

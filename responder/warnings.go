@@ -30,7 +30,7 @@ func (c Config) doubts(identity endpoint.Identity) []string {
 // idlePatterns returns the patterns in the rules that no trusted peer can match.
 // That is no error, as a device may be trusted after its rule is written.
 func (c Config) idlePatterns(identity endpoint.Identity) []string {
-	preShared := slices.ContainsFunc(identity.Keys, func(k *cred.Key) bool { return k.PSK() != nil })
+	preShared := identity.EDHOC != nil && slices.ContainsFunc(identity.EDHOC.Keys(), func(k *cred.Key) bool { return k.PSK() != nil })
 	if preShared || len(c.Contexts) > 0 || identity.Trust.Empty() {
 		return nil // the trusted credentials do not list the peers
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/tarn/tarn/coap/endpoint"
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/edhoc/cred/keyfile"
+	"github.com/tarn/tarn/edhoc/cred/pki"
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/internal/text/units"
 	"github.com/tarn/tarn/oscore/contextfile"
@@ -30,6 +31,7 @@ const (
 func endpointFlags(flags *pflag.FlagSet, s *endpoint.Settings) {
 	pathsVar(flags, &s.Keys, "key", "own key `file`, or a folder of them; repeat for several, or for a key and its certificate")
 	flags.Var(&pathList{values: &s.Trust, paths: trustPaths}, "trust", "`path` of trusted credentials or a CA, file or folder; ca:FILE for a CA with no key usage; repeat for several")
+	pathsVar(flags, &s.Distrust, "distrust", "refuse the key of this credential or CA, or all on this revocation list: a `path` or a fingerprint; repeat for several")
 	flags.Var(&pathList{values: &s.Contexts, paths: contextPaths}, "oscore-context", "`path` of a libcoap or aiocoap context, for a peer without EDHOC")
 
 	inGroup(flags, handshakeGroup, func(flags *pflag.FlagSet) {
@@ -106,6 +108,9 @@ func explainIdentity(e *endpoint.IdentityError) error {
 		return err
 	}
 	err := e.Err
+	if errors.Is(err, pki.ErrNoCRLSign) {
+		return withHint(err, `trust the certificate that "tarn renew" made for the CA`)
+	}
 	if unread, ok := errors.AsType[*fs.PathError](err); ok {
 		err = inout.FileError("read", unread.Path, unread)
 	}

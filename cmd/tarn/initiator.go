@@ -33,6 +33,7 @@ func newInitiatorCommand() *cobra.Command {
 		newDeleteCommand(),
 		newObserveCommand(),
 		newDownlinkCommand(),
+		newRenewOverTheAirCommand(),
 	)
 	return cmd
 }
@@ -64,6 +65,7 @@ func initiate(cmd *cobra.Command, action func(context.Context, *initiator.Conn) 
 			return errors.Join(err, c.Close())
 		}
 		c.Trace = hooks
+		c.KeepCredentials(cmd.Context())
 		err = errors.Join(action(cmd.Context(), c), c.Close(), finishTrace())
 		if c.Fixed != nil && errors.Is(err, coap.ErrRefused) {
 			return explainRefusal(err, "both ends need the same secret, salt and algorithms, with the IDs swapped; a replay means that the sequence file went back")
@@ -75,6 +77,9 @@ func initiate(cmd *cobra.Command, action func(context.Context, *initiator.Conn) 
 
 // explainOpening adds a status and a hint to what keeps an initiator from starting.
 func explainOpening(err error) error {
+	if errors.Is(err, cred.ErrClockUnset) {
+		return withHint(err, setTheClock)
+	}
 	if errors.Is(err, cred.ErrUntrusted) {
 		return refused(withHint(err, `"tarn inspect" shows the name in each credential`))
 	}
@@ -86,6 +91,8 @@ func explainExchange(err error) error {
 	status, answered := errors.AsType[*coap.StatusError](err)
 	reported, fromPeer := errors.AsType[*edhoc.PeerError](err)
 	switch {
+	case errors.Is(err, cred.ErrClockUnset):
+		return withHint(err, setTheClock)
 	case answered && (status.Code == coap.Forbidden || status.Code == coap.Unauthorized):
 		return refused(err)
 	case answered && status.Code == coap.NotFound:
@@ -105,6 +112,8 @@ func explainExchange(err error) error {
 	}
 	return explainABE(explainEndpoint(err))
 }
+
+const setTheClock = "set the date and time, as by NTP; no certificate can be checked without them"
 
 const lookFirst = "look at the resource before sending the request again"
 

@@ -24,8 +24,8 @@ Objects live at /objects/NAME. Any trusted peer may read one; only its writer
 may replace or delete it. A configuration file can add access rules, quotas and
 retention. With --authority the responder hands out keys and stores no objects.
 
-SIGHUP reloads the trusted credentials and the rules. SIGINT and SIGTERM stop
-the responder cleanly.`,
+SIGHUP reloads the keys, the trusted and distrusted credentials, and the rules.
+SIGINT and SIGTERM stop the responder cleanly.`,
 		Example: `  tarn responder --key gateway.key --trust sensor.cred --trust medic.cred
   tarn responder --key gateway.key --trust devices/ --listen 0.0.0.0:5683 --metrics 9683
   tarn responder --config /etc/tarn/gateway.toml --check`,
@@ -33,6 +33,8 @@ the responder cleanly.`,
 	}
 	read := configFlags(cmd, func(flags *pflag.FlagSet, c *responder.Config) {
 		endpointFlags(flags, &c.Settings)
+		pathsVar(flags, &c.OldKeys, "old-key", "key `file` that --key is replacing: it still serves the devices that know no other, and they learn the new one")
+		pathsVar(flags, &c.Issuer, "issuer", "renew devices' certificates over the air with the CA in this `file`; repeat if its key and certificate are apart")
 		storageFlags(flags, &c.Storage)
 		flags.StringArrayVar(&c.Listen, "listen", c.Listen, "serve UDP and TCP at `HOST:PORT`, or one of them at a coap:// or coap+tcp:// URL, or a serial port as coap+uart://ttyUSB0; port 0 picks a free one")
 		pathVar(flags, &c.Authority, "authority", kept, "hand out the keys of the authority in this `folder`")

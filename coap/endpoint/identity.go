@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/edhoc/cred/keyfile"
+	"github.com/tarn/tarn/edhoc/cred/pki"
 	"github.com/tarn/tarn/internal/crypto/wallclock"
 )
 
@@ -16,7 +18,7 @@ var ErrNoTrust = Invalid("--trust is required")
 
 // An IdentityError reports that keys or trusted credentials cannot be loaded.
 type IdentityError struct {
-	Paths []string // Settings.Keys or Settings.Trust
+	Paths []string // those of the settings that were being read
 	Err   error
 }
 
@@ -27,10 +29,8 @@ func (e *IdentityError) Unwrap() error { return e.Err }
 type Identity struct {
 	// EDHOC is nil if there are no keys.
 	EDHOC *edhoc.Endpoint
-	// Trust is in use by EDHOC. Replace its content to reload it.
+	// Trust is what EDHOC trusts.
 	Trust *cred.Set
-	// Keys are those of EDHOC.
-	Keys []*cred.Key
 	// PreShared says that each key names its own peer.
 	PreShared bool
 	// Warnings are for the user to read before anything is sent.
@@ -50,36 +50,88 @@ func (s Settings) Load(maxMessageSize int) (id Identity, err error) {
 	if s.Grease {
 		config = edhoc.WithGrease(config)
 	}
-	config.Keys, err = s.loadKeys()
+	config.Keys, config.OldKeys, err = s.loadOwn()
 	if err != nil {
 		return id, err
 	}
-	config.Profiles, err = s.profiles(config.Keys)
+	keys := slices.Concat(config.Keys, config.OldKeys)
+	config.Profiles, err = s.profiles(keys)
 	if err != nil {
 		return id, err
 	}
-	id.Keys = config.Keys
-	id.PreShared = !slices.ContainsFunc(config.Keys, func(k *cred.Key) bool { return k.PSK() == nil })
+	id.PreShared = !slices.ContainsFunc(keys, func(k *cred.Key) bool { return k.PSK() == nil })
 	if len(s.Trust) == 0 && !id.PreShared {
 		return id, ErrNoTrust
 	}
-	id.Trust, err = keyfile.LoadTrust(s.Trust...)
+	id.Trust, err = keyfile.LoadTrustExcept(s.Trust, s.Distrust)
 	if err != nil {
-		return id, &IdentityError{s.Trust, err}
+		return id, &IdentityError{slices.Concat(s.Trust, s.Distrust), err}
 	}
 	config.Trust = id.Trust
 	id.EDHOC, err = edhoc.NewEndpoint(config)
 	if err != nil {
 		return id, fmt.Errorf("%s: %w", strings.Join(s.Keys, ", "), err)
 	}
-	id.Warnings = slices.Concat(s.idleWarnings(), expiryWarnings(config.Keys, wallclock.Now()), id.trustWarnings())
+	id.Warnings = slices.Concat(s.idleWarnings(), expiryWarnings(keys, wallclock.Now()), id.trustWarnings())
 	return id, nil
 }
 
-func (s Settings) loadKeys() ([]*cred.Key, error) {
-	keys, err := keyfile.LoadKeys(s.Keys...)
+// Anchors returns the trusted CAs, which may be none.
+func (id Identity) Anchors() *pki.Anchors {
+	if anchors, ok := id.Trust.Anchors().(*pki.Anchors); ok {
+		return anchors
+	}
+	return new(pki.Anchors)
+}
+
+// CheckSuccessor returns what would keep Replace from taking next.
+func (id Identity) CheckSuccessor(next Identity) error {
+	if (id.EDHOC == nil) != (next.EDHOC == nil) {
+		return errors.New("a change between having keys and having none takes a restart")
+	}
+	if next.EDHOC == nil {
+		return nil
+	}
+	for _, p := range next.EDHOC.Profiles() {
+		if (edhoc.OSCOREParams{Hash: p.Suite.AppHash}).HKDF() == 0 {
+			return fmt.Errorf("profile %v cannot key OSCORE, which has no HKDF for its application hash", p)
+		}
+	}
+	return id.Anchors().CheckSuccessor(next.Anchors())
+}
+
+// Replace gives EDHOC and Trust the keys and the trust of next, while they are in use.
+// It refuses a revocation list that is older than the one in force.
+func (id Identity) Replace(next Identity) error {
+	if err := id.CheckSuccessor(next); err != nil || id.EDHOC == nil {
+		return err
+	}
+	id.EDHOC.Replace(next.EDHOC)
+	id.Trust.Replace(next.Trust)
+	return nil
+}
+
+func (s Settings) loadOwn() (keys, old []*cred.Key, err error) {
+	keys, err = s.loadKeys(s.Keys)
+	if err != nil || len(s.OldKeys) == 0 {
+		return keys, nil, err
+	}
+	old, err = s.loadKeys(s.OldKeys)
 	if err != nil {
-		return nil, &IdentityError{s.Keys, err}
+		return nil, nil, err
+	}
+	for _, key := range old {
+		if slices.ContainsFunc(keys, func(k *cred.Key) bool { return k.Credential().Equal(key.Credential()) }) {
+			return nil, nil, fmt.Errorf("%v is given both as a key and as an old key", key)
+		}
+	}
+	return keys, old, nil
+}
+
+func (s Settings) loadKeys(paths []string) ([]*cred.Key, error) {
+	keys, err := keyfile.LoadKeys(paths...)
+	if err != nil {
+		return nil, &IdentityError{paths, err}
 	}
 	if s.Send == "" {
 		return keys, nil

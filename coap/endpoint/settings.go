@@ -22,7 +22,9 @@ import (
 // the name of a flag, and of a key in the responder's configuration file.
 type Settings struct {
 	Keys     []string `toml:"key"`
+	OldKeys  []string `toml:"old-key"` // as in [edhoc.Config]
 	Trust    []string `toml:"trust"`
+	Distrust []string `toml:"distrust"` // as [keyfile.LoadTrustExcept] takes it
 	Contexts []string `toml:"oscore-context"`
 	Peer     string   `toml:"-"`
 	AnyPeer  bool     `toml:"-"` // as in [edhoc.Config]; never for a client
@@ -86,6 +88,8 @@ func (s Settings) Validate() error {
 		return Invalid("--key is required, or --oscore-context for a peer without EDHOC")
 	case len(s.Keys) == 0 && (len(s.Trust) > 0 || s.Peer != "" || len(s.Profiles)+len(s.Methods)+len(s.Suites) > 0):
 		return Invalid("--trust, --peer, --profile, --method and --suite are for EDHOC, and need --key")
+	case len(s.Keys) == 0 && len(s.OldKeys)+len(s.Distrust) > 0:
+		return Invalid("--old-key and --distrust are for EDHOC, and need --key")
 	case s.PostQuantumOnly && len(s.Contexts) > 0:
 		return Invalid("--post-quantum-only cannot vouch for the key of an --oscore-context")
 	case !knownMode:

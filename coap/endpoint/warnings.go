@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,7 +26,9 @@ func (s Settings) idleWarnings() (warnings []string) {
 // saying why. It is no error, since our own clock may be the wrong one.
 func expiryWarnings(keys []*cred.Key, now time.Time) (warnings []string) {
 	for _, key := range keys {
-		if err := key.Credential().ValidAt(now); err != nil {
+		if err := key.Credential().ValidAt(now); errors.Is(err, cred.ErrClockUnset) {
+			return []string{fmt.Sprintf("%v: it says %s, when no certificate is valid", cred.ErrClockUnset, now.UTC().Format(time.RFC3339))}
+		} else if err != nil {
 			cause := strings.TrimPrefix(err.Error(), cred.ErrUntrusted.Error()+": ")
 			warnings = append(warnings, "peers will refuse our credential: "+cause)
 		}
@@ -36,7 +39,7 @@ func expiryWarnings(keys []*cred.Key, now time.Time) (warnings []string) {
 // trustWarnings says why the only trusted credential is of no use.
 func (id Identity) trustWarnings() []string {
 	only, err := id.Trust.Expect("")
-	if err != nil {
+	if err != nil || len(only) > 1 {
 		return nil
 	}
 	c, profiles := only[0], id.EDHOC.Profiles()

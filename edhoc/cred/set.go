@@ -113,6 +113,18 @@ func (x *index) named(name string) []*Credential {
 
 func isKEM(c *Credential) bool { return c.key.kem != nil && !c.key.kem.Info().DiffieHellman }
 
+// With returns a Set that also trusts c, and prefers it to the others of its name.
+func (s *Set) With(c *Credential) (*Set, error) {
+	old := s.index()
+	t, err := NewSet(append([]*Credential{c}, old.all...)...)
+	if err != nil {
+		return nil, err
+	}
+	x := t.index() // Nobody else has it yet.
+	x.anchors, x.anchorsID, x.distrusted, x.advice = old.anchors, old.anchorsID, old.distrusted, old.advice
+	return s.with(x), nil
+}
+
 // WithAnchors returns a Set that also trusts whoever holds a valid certificate under the anchors.
 func (s *Set) WithAnchors(anchors Anchors) *Set {
 	x := *s.index()

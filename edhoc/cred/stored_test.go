@@ -14,7 +14,9 @@ type countingAnchors struct {
 	calls int
 }
 
-func (a *countingAnchors) Contains(f Fingerprint) bool { return f == a.found.Anchor }
+func (a *countingAnchors) Reverify(chain [][]byte, _ Fingerprint, now time.Time) (*Credential, error) {
+	return a.Verify(chain, now)
+}
 
 func (a *countingAnchors) Verify([][]byte, time.Time) (*Credential, error) {
 	a.calls++
@@ -64,17 +66,18 @@ func TestAPeerStoredInVersion1DoesNotEscapeItsHostsAndPurpose(t *testing.T) {
 	}
 }
 
-func TestOnlyAChainFromVersion1IsVerifiedAgainAndOnlyOnce(t *testing.T) {
+func TestAStoredChainIsVerifiedAgainOnceForEachChangeOfAnchors(t *testing.T) {
 	cert := gatewayCertificate(Fingerprint{1})
 	anchors := &countingAnchors{found: cert}
 	trust := new(Set).WithAnchors(anchors)
 	current, old := must.Get(Parse(must.Get(must.Get(FromCertificate(cert)).MarshalBinary()))), inVersion1(cert)
-	for _, peer := range []*Credential{current, old, old} {
+	for _, peer := range []*Credential{current, current, old, old} {
 		must.Succeed(t, trust.Check(peer))
 	}
-	if anchors.calls != 1 {
+	if anchors.calls != 2 {
 		t.Errorf("%d chains were verified", anchors.calls)
 	}
 	anchors.found.Chain = nil
+	must.Fail(t, trust.WithAnchors(anchors).Check(current), "not trusted")
 	must.Fail(t, trust.Check(inVersion1(cert)), "not trusted")
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/big"
 	"slices"
 	"time"
 
@@ -127,25 +128,41 @@ func (a *Anchors) Revoked(chain [][]byte) bool {
 	return a.checkRevocation(certs) != nil
 }
 
+// RevokedSerial is Revoked for a certificate of which only the issuer's name, in DER, and the
+// serial number are at hand. It knows of a revoked or distrusted issuer only if that is an anchor.
+func (a *Anchors) RevokedSerial(issuer []byte, serial *big.Int) bool {
+	if _, ok := a.listed(issuer, serial); ok {
+		return true
+	}
+	cas := a.bySubject[string(issuer)]
+	return cas != nil && !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return a.checkRevocation(a.lineage(ca)) == nil })
+}
+
 func (r revocations) checkRevocation(path []*x509.Certificate) error {
 	for _, c := range path {
 		if len(r.distrusted) > 0 && (r.distrusted[sha256.Sum256(c.Raw)] || r.distrusted[KeyFingerprint(c)]) {
 			return fmt.Errorf("%s is distrusted", subject(c))
 		}
-		for s, list := range r.lists {
-			// A list covers all that was issued under its CA's name, also with an earlier
-			// key of that CA (RFC 5280, Section 5.1.1.3).
-			if s.subject != string(c.RawIssuer) {
-				continue
-			}
-			date, ok := list.families[familyOf(c.SerialNumber)]
-			if !ok {
-				date, ok = list.serials[c.SerialNumber.String()]
-			}
-			if ok {
-				return fmt.Errorf("the certificate of %s was revoked at %s", subject(c), date.UTC().Format(time.RFC3339))
-			}
+		if date, ok := r.listed(c.RawIssuer, c.SerialNumber); ok {
+			return fmt.Errorf("the certificate of %s was revoked at %s", subject(c), date.UTC().Format(time.RFC3339))
 		}
 	}
 	return nil
+}
+
+// listed returns the date of a revocation. A list covers all that was issued under its
+// CA's name, also with another key of that CA (RFC 5280, Section 5.1.1.3).
+func (r revocations) listed(issuer []byte, serial *big.Int) (time.Time, bool) {
+	for s, list := range r.lists {
+		if s.subject != string(issuer) {
+			continue
+		}
+		if date, ok := list.families[familyOf(serial)]; ok {
+			return date, true
+		}
+		if date, ok := list.serials[serial.String()]; ok {
+			return date, true
+		}
+	}
+	return time.Time{}, false
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/tarn/tarn/coap/endpoint"
 	"github.com/tarn/tarn/coap/uart"
 	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/gateway/renewal"
+	"github.com/tarn/tarn/internal/crypto/wallclock"
 	"github.com/tarn/tarn/store"
 )
 
@@ -42,7 +44,8 @@ type Conn struct {
 	get      *coap.Request // of the target, with its path and query decoded
 	settings Settings
 	remarkf  func(format string, args ...any)
-	closers  []func() error // to run last first
+	keeper   *renewal.Keeper // nil for a fixed context
+	closers  []func() error  // to run last first
 }
 
 // Open reads the files that s names, and sends nothing yet. A setting or a URL that
@@ -122,7 +125,9 @@ func (c *Conn) identify(s Settings) error {
 		return err
 	}
 	c.warn(identity.Warnings)
-	if c.EDHOC = identity.EDHOC; c.EDHOC != nil {
+	if identity.EDHOC != nil {
+		c.EDHOC, c.keeper = identity.EDHOC, c.newKeeper(s.Settings, identity)
+		c.warn(endpoint.ExpiryWarnings(identity.Expiries(), wallclock.Now()))
 		return s.checkExpected(identity)
 	}
 	contexts, err := s.OpenContexts()

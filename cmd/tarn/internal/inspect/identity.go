@@ -37,6 +37,9 @@ func identities(data []byte) (sections []Section, _ error) {
 			sections = append(sections, s)
 		}
 	}
+	for _, l := range contents.CRLs {
+		sections = append(sections, revocationList(l))
+	}
 	certificates := contents.Certificates
 	for _, c := range contents.Credentials {
 		if contents.Certificates == nil {
@@ -51,6 +54,20 @@ func identities(data []byte) (sections []Section, _ error) {
 		sections = append(sections, s)
 	}
 	return sections, nil
+}
+
+func revocationList(l *pki.CRL) Section {
+	s := Section{Title: "revocation list (public)"}
+	s.add("issuer", "%s", l.Issuer)
+	s.add("revoked", "%d", l.Len())
+	if l.Number != nil {
+		s.add("number", "%v", l.Number)
+	}
+	s.add("issued", "%s", l.ThisUpdate.UTC().Format(time.RFC3339))
+	if !l.NextUpdate.IsZero() {
+		s.add("next update", "%s", l.NextUpdate.UTC().Format(time.RFC3339))
+	}
+	return s
 }
 
 func handshakeKey(key *cred.Key) Section {
