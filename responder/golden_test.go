@@ -133,7 +133,7 @@ func TestMetricsKeepTheirNamesAndLabels(t *testing.T) {
 		}
 	}
 	expectEqual(t, got, []string{
-		"bytes_total direction", "half_open_handshakes", "handshake_duration_seconds profile", "handshakes_total outcome profile",
+		"bytes_total direction", "expiring kind", "half_open_handshakes", "handshake_duration_seconds profile", "handshakes_total outcome profile",
 		"observers", "refusals_total reason", "reloads_total outcome", "replays_total", "request_duration_seconds method=FETCH",
 		"requests_total code method=FETCH", "sessions", "sessions_ended_total reason", "unauthenticated_bytes",
 	})
