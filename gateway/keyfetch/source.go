@@ -24,7 +24,7 @@ const SourceSuffix = ".source"
 // The defaults of a [Source].
 const (
 	DefaultInterval = 30 * time.Second
-	DefaultTimeout  = 2 * time.Second
+	DefaultTimeout  = 5 * time.Second
 )
 
 const (
