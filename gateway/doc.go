@@ -8,7 +8,8 @@
 // change it; [Rules] narrow that, and add quotas and retention. [Backup] and
 // [Restore] copy a store. [Collection] is the device's end of a collection.
 //
-// [Keys] hands out an authority's keys, to [FetchPublicKey] and [FetchUserKey].
+// [Keys] hands out an authority's keys, to [FetchPublicKey] and [FetchUserKey];
+// package keyfetch keeps them current.
 // Run it on another machine than Objects, away from the data that it can open.
 //
 // Nothing here seals or opens. Seal with package abe before sending, and the

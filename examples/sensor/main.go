@@ -12,13 +12,13 @@ import (
 	"os"
 
 	"github.com/tarn/tarn/abe"
-	"github.com/tarn/tarn/abe/authority"
 	"github.com/tarn/tarn/abe/covercrypt"
 	"github.com/tarn/tarn/abe/policy"
 	"github.com/tarn/tarn/coap"
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/edhoc/cred/keyfile"
 	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/gateway/keyfetch"
 )
 
 func main() {
@@ -35,14 +35,10 @@ func main() {
 	}))}
 	pulse := &gateway.Collection{Client: client, Name: "pulse"}
 
-	// A series pays for one encapsulation an hour, and 28 bytes a reading.
-	series := &abe.Series{
-		To: abe.Address{Policy: must(policy.Parse("Role::Medic"))},
-		Keys: func() ([]abe.PublicKey, error) {
-			key, err := abe.ParsePublicKey(must(authority.ReadKeyFile(*public)), covercrypt.Scheme())
-			return []abe.PublicKey{key}, err
-		},
-	}
+	// A series pays for one encapsulation an hour, and 28 bytes a reading. If the
+	// public key came from "tarn abe fetch", the keeper follows revocations.
+	keeper := &keyfetch.Keeper{Paths: []string{*public}, Schemes: []abe.Scheme{covercrypt.Scheme()}}
+	series := keeper.Series(context.Background(), abe.Address{Policy: must(policy.Parse("Role::Medic"))})
 	for reading, err := range series.SealLines(os.Stdin) {
 		if err := pulse.PostReading(context.Background(), must(reading, err)); err != nil {
 			log.Fatal(err)
