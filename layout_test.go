@@ -64,7 +64,7 @@ func under(pkg string, roots ...string) bool {
 
 // layers is the list in docs/architecture.md, from the top.
 var layers = [][]string{
-	{"cmd", "examples", "scripts"},
+	{"cmd", "examples", "proofs", "scripts"},
 	{"interop"},
 	{"responder"},
 	{"store"},
