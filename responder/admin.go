@@ -70,6 +70,7 @@ func (r *Responder) serveAdmin() error {
 	}
 	answer("POST /sessions", r.listSessions)
 	answer("POST /end", r.endSessions)
+	answer("POST /peers", r.listPeers)
 	answer("POST /transfer", r.transfer)
 	answer("POST /restore", r.restore)
 	answer("POST /audit", r.audit)

@@ -12,6 +12,7 @@ type outcome struct {
 	Error       string                `json:",omitempty"`
 	Omissions   []omission            `json:",omitempty"` // if Error is a gateway.IncompleteError
 	Sessions    []Session             `json:",omitempty"`
+	Peers       []Peer                `json:",omitempty"`
 	Transferred []gateway.Transferred `json:",omitempty"`
 	Ended       int                   `json:",omitempty"`
 	Tally       gateway.Tally         `json:",omitzero"`

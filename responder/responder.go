@@ -14,6 +14,7 @@ import (
 	"github.com/tarn/tarn/coap/endpoint"
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/gateway/renewal"
+	"github.com/tarn/tarn/responder/internal/contacts"
 	"github.com/tarn/tarn/responder/internal/monitor"
 	"github.com/tarn/tarn/responder/internal/sweep"
 )
@@ -53,7 +54,8 @@ type Responder struct {
 	store    Store            // likewise
 	sweeper  *sweep.Sweeper   // likewise
 	metrics  *monitor.Metrics // nil unless Config.Metrics is set
-	failed   chan error       // the first listener to fail
+	contacts contacts.Table
+	failed   chan error // the first listener to fail
 
 	mu      sync.Mutex     // lets one Reload or Close run at a time, and guards the rest
 	ruled   bool           // access rules are in force

@@ -53,6 +53,7 @@ func (r *Responder) start(ctx context.Context) error {
 		r.metrics.WatchExpiries(r.expiries)
 		r.server.Trace = r.metrics.Trace(r.options.Trace)
 	}
+	r.keepContacts()
 	if err := r.server.Start(); err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func newAdminCommand() *cobra.Command {
 		Example: `  tarn admin sessions --state /var/lib/tarn
   tarn admin backup --state /var/lib/tarn --out objects.backup`,
 	}
-	cmd.AddCommand(newSessionsCommand(), newEndCommand(), newTransferCommand(), newStoreCheckCommand(), newBackupCommand(), newRestoreCommand())
+	cmd.AddCommand(newPeersCommand(), newSessionsCommand(), newEndCommand(), newTransferCommand(), newStoreCheckCommand(), newBackupCommand(), newRestoreCommand())
 	return cmd
 }
 

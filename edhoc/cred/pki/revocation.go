@@ -128,16 +128,6 @@ func (a *Anchors) Revoked(chain [][]byte) bool {
 	return a.checkRevocation(certs) != nil
 }
 
-// RevokedSerial is Revoked for a certificate of which only the issuer's name, in DER, and the
-// serial number are at hand. It knows of a revoked or distrusted issuer only if that is an anchor.
-func (a *Anchors) RevokedSerial(issuer []byte, serial *big.Int) bool {
-	if _, ok := a.listed(issuer, serial); ok {
-		return true
-	}
-	cas := a.bySubject[string(issuer)]
-	return cas != nil && !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return a.checkRevocation(a.lineage(ca)) == nil })
-}
-
 func (r revocations) checkRevocation(path []*x509.Certificate) error {
 	for _, c := range path {
 		if len(r.distrusted) > 0 && (r.distrusted[sha256.Sum256(c.Raw)] || r.distrusted[KeyFingerprint(c)]) {

@@ -38,7 +38,7 @@ func TestRevokingOneCertificateRevokesAllOfItsRenewals(t *testing.T) {
 		for _, chain := range [][][]byte{first, second, third} {
 			_, err := anchors.Verify(chain, now)
 			must.Fail(t, err, "was revoked")
-			if c := must.Get(x509.ParseCertificate(chain[0])); !anchors.Revoked(chain) || !anchors.RevokedSerial(c.RawIssuer, c.SerialNumber) {
+			if _, outlined := anchors.Judge(OutlineOf(must.Get(Parse(chain...)))); !anchors.Revoked(chain) || !outlined {
 				t.Error("it is not reported as revoked")
 			}
 		}
