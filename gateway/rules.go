@@ -18,7 +18,7 @@ const (
 	Read      Permission = 1 << iota // get, observe and list
 	Write                            // put and post
 	Delete                           // the peer's own
-	DeleteAny                        // whoever holds the name, as after a device's key has changed
+	DeleteAny                        // whoever holds the name
 )
 
 var permissionNames = []string{"read", "write", "delete", "delete-any"}
