@@ -45,6 +45,7 @@ type file struct {
 	mu        sync.Mutex // held for a check; guards the rest
 	stored    fs.FileInfo
 	client    *coap.Client
+	stop      func() // to call before closing client
 	checked   time.Time
 	inVain    time.Time // when a reader that seemed behind last got no new key
 	refusal   error     // why the authority's key would not do, until notBefore
@@ -97,7 +98,11 @@ func (f *file) check(ctx context.Context, ask, download time.Duration) {
 
 // checkBriefly is check for a caller who waits.
 func (f *file) checkBriefly(ctx context.Context) {
+	first := f.checked.IsZero()
 	f.check(ctx, f.timeout(), staleTimeouts*f.timeout())
+	if first { // it may be the program's only check, so let a change of credentials finish
+		f.disconnect()
+	}
 }
 
 func (f *file) update(ctx context.Context, ask, download time.Duration) error {
@@ -131,11 +136,9 @@ var errNoAnswer = errors.New("its authority is out of reach")
 // within runs one exchange with the authority.
 func (f *file) within(ctx context.Context, limit time.Duration, exchange func(context.Context) error) error {
 	if f.client == nil {
-		client, err := f.source.client()
-		if err != nil {
+		if err := f.connect(); err != nil {
 			return err
 		}
-		f.client = client
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -148,13 +151,6 @@ func (f *file) within(ctx context.Context, limit time.Duration, exchange func(co
 		return fmt.Errorf("%w at %s", errNoAnswer, f.source.Servers[0])
 	}
 	return err
-}
-
-func (f *file) disconnect() {
-	if f.client != nil {
-		_ = f.client.Close() // it stores nothing
-		f.client = nil
-	}
 }
 
 // isCurrent reports false if the authority is too old to say. Its key then shows.

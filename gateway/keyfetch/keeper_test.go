@@ -24,6 +24,7 @@ import (
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/internal/test/must"
+	"github.com/tarn/tarn/internal/test/tier"
 )
 
 var (
@@ -47,6 +48,7 @@ type site struct {
 }
 
 func newSite(t *testing.T) *site {
+	tier.Slow(t)
 	s := &site{T: t, dir: t.TempDir()}
 	structure := must.Get(policy.ParseStructure([]byte(`{"dimensions": [{"name": "Role", "values": ["Medic", "Pilot"]}]}`)))
 	must.Get(authority.Create(s.path("authority"), covercrypt.Scheme(), abe.Config{Structure: structure}))
@@ -68,7 +70,7 @@ func newSite(t *testing.T) *site {
 	s.peer = device.Credential().Fingerprint().String()
 	must.Get(s.Enrol(authority.Enrolment{Peer: s.peer, Request: authority.Request{Name: "device", Address: abe.Address{Attributes: policy.MustParseSet("Role::Medic")}}}))
 	s.source = Source{
-		Servers: []string{"coap://" + socket.LocalAddr().String()}, Settings: endpoint.Defaults(), Authority: Pin(office.Credential()),
+		Servers: []string{"coap://" + socket.LocalAddr().String()}, Settings: endpoint.Defaults(), Authority: office.Credential().Fingerprint().String(),
 		Interval: time.Hour, Timeout: time.Minute,
 	}
 	s.source.Settings.Keys, s.source.Settings.Trust = []string{s.path("device.key")}, []string{s.path("office.cred")}
@@ -172,10 +174,18 @@ func TestASilentAuthorityCostsOneTimeoutAndOneWarning(t *testing.T) {
 func TestOnlyThePinnedAuthorityIsBelieved(t *testing.T) {
 	s := newSite(t)
 	must.Get(s.Rotate())
-	s.source.Authority = strings.Repeat("0", 64) // so the trust now vouches for another
+	must.Succeed(t, os.Mkdir(s.path("trusted"), 0o700))
+	s.write("trusted/office.cred", s.read("office.cred"))
+	s.source.Settings.Trust = []string{s.path("trusted")}
+	genuine := s.source.Authority
+	s.source.Authority = strings.Repeat("0", 64) // so the folder now vouches for another
 	s.keeper("public").Check(t.Context())
 	if s.wantLogged(1, "another credential"); s.requests.Load() > 0 || s.revision("public") != 1 {
 		t.Error("the key was asked for")
+	}
+	s.source.Authority = genuine
+	if s.keeper("public").Check(t.Context()); s.revision("public") != 2 {
+		t.Error("the pinned authority was not believed")
 	}
 }
 

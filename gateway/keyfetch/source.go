@@ -39,8 +39,9 @@ type Source struct {
 	Proxy   string
 	// Settings name the device's key and trust, which are read for each connection.
 	Settings endpoint.Settings
-	// Authority is the [Pin] of the authority's credential. No other is believed, whatever
-	// the trust may come to hold.
+	// Authority is the fingerprint of the authority's credential, in hexadecimal. No other is
+	// believed, whatever a folder or a CA in the trust may come to vouch for. Only a trust
+	// that is one file with one credential can change it.
 	Authority string
 	// Interval is the time between a running program's checks, and Timeout is how long a
 	// check may hold up a program that is starting. Zero is the default.
@@ -58,6 +59,7 @@ type sourceFile struct {
 
 	Keys            []string `json:"key"`
 	Trust           []string `json:"trust,omitempty"`
+	Distrust        []string `json:"distrust,omitempty"`
 	Peer            string   `json:"peer,omitempty"`
 	Profiles        []string `json:"profile,omitempty"`
 	Methods         []string `json:"method,omitempty"`
@@ -97,7 +99,7 @@ func (s Source) Remember(path string) error {
 	data, err := json.MarshalIndent(sourceFile{
 		Version: sourceVersion, Servers: s.Servers, Proxy: s.Proxy, Authority: s.Authority,
 		Interval: duration(s.Interval), Timeout: duration(s.Timeout),
-		Keys: mapPaths(e.Keys, relative), Trust: mapPaths(e.Trust, relative), Peer: e.Peer,
+		Keys: mapPaths(e.Keys, relative), Trust: mapPaths(e.Trust, relative), Distrust: mapPaths(e.Distrust, relative), Peer: e.Peer,
 		Profiles: e.Profiles, Methods: e.Methods, Suites: e.Suites, Send: e.Send,
 		PostQuantumOnly: e.PostQuantumOnly, Message4: e.Message4, Reverse: e.Reverse,
 		BlockSize: e.BlockSize, AckTimeout: duration(e.AckTimeout), MaxRetransmit: e.MaxRetransmit,
@@ -154,16 +156,19 @@ func parseSource(data []byte, dir string) (*Source, error) {
 		return filepath.Join(dir, path)
 	}
 	e.Keys, e.Trust, e.Peer = mapPaths(f.Keys, resolve), mapPaths(f.Trust, resolve), f.Peer
+	e.Distrust = mapPaths(f.Distrust, resolve)
 	e.Profiles, e.Methods, e.Suites, e.Send = f.Profiles, f.Methods, f.Suites, f.Send
 	e.PostQuantumOnly, e.Message4, e.Reverse = f.PostQuantumOnly, f.Message4, f.Reverse
 	e.BlockSize, e.AckTimeout, e.MaxRetransmit = f.BlockSize, time.Duration(f.AckTimeout), f.MaxRetransmit
 	return &Source{f.Servers, f.Proxy, e, f.Authority, time.Duration(f.Interval), time.Duration(f.Timeout)}, nil
 }
 
-// mapPaths keeps the prefix that marks a CA.
+// mapPaths leaves a fingerprint as it is, and keeps the prefix that marks a CA.
 func mapPaths(paths []string, change func(string) string) (changed []string) {
 	for _, path := range paths {
-		if file, ok := strings.CutPrefix(path, keyfile.CAPrefix); ok {
+		if _, ok := keyfile.ParseFingerprint(path); ok {
+			changed = append(changed, path)
+		} else if file, ok := strings.CutPrefix(path, keyfile.CAPrefix); ok {
 			changed = append(changed, keyfile.CAPrefix+change(file))
 		} else {
 			changed = append(changed, change(path))

@@ -89,7 +89,7 @@ func (c *Conn) RememberSource(ctx context.Context, path string, interval, timeou
 		return fmt.Errorf("%w: it came under a fixed context, which only one process can use", errors.ErrUnsupported)
 	}
 	return keyfetch.Source{
-		Servers: c.Servers, Proxy: c.Proxy, Settings: c.settings.Settings, Authority: keyfetch.Pin(session.Peer.Credential),
+		Servers: c.Servers, Proxy: c.Proxy, Settings: c.settings.Settings, Authority: session.Peer.Credential.Fingerprint().String(),
 		Interval: interval, Timeout: timeout,
 	}.Remember(path)
 }
