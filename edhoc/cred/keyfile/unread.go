@@ -66,8 +66,9 @@ var otherTextForms = []struct {
 }
 
 func otherTextForm(text []byte) error {
+	const start = 16 << 10
 	for _, form := range otherTextForms {
-		if form.mark.Match(text) {
+		if form.mark.Match(text[:min(len(text), start)]) {
 			return form.err
 		}
 	}
