@@ -132,7 +132,7 @@ func logged(text string) ([]byte, error) {
 	case isDump(body):
 		data, err = dump("\n" + strings.TrimPrefix(body, "\n"))
 	case !ok && label.MatchString(strings.TrimSpace(rest)) && hexWord.MatchString(rest):
-		return nil, errors.New("several of its lines have a label; of a log, keep one value, with a label on its first line only")
+		return nil, errors.New(`several of its lines have a label; keep the lines of one value, and remove their labels with "sed 's/.*: //' FILE"`)
 	case !ok || len(data) == 0:
 		return nil, ErrNoBytes
 	}

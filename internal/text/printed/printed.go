@@ -21,6 +21,10 @@ const maxSize = 1 << 20
 var ErrNoBytes = errors.New("it is not hexadecimal, diagnostic notation, a byte array or a dump")
 
 var (
+	// colour matches the escape sequences in the log of a serial console.
+	colour = regexp.MustCompile(`\x1b\[[\d;]*m`)
+	// arrayStart matches the first number of an array, whatever follows.
+	arrayStart = regexp.MustCompile(`[{\[]\s*(?:\(\w+\)\s*)?-?(?:0[xX][[:xdigit:]]+|\d+)\s*,`)
 	// stringOrComment matches strings too, so that no comment is found inside one.
 	stringOrComment = regexp.MustCompile(`"(?s:[^"\\]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|/\*(?s:.*?)(?:\*/|$)|//.*|#define\b|#.*`)
 	// notation matches a prefixed byte string, or the start of a map.
@@ -31,8 +35,11 @@ var (
 
 // Bytes returns the one string of bytes that text stands for.
 func Bytes(text string) ([]byte, error) {
-	if isDump(text) && len(text) <= maxSize {
-		return dump(text)
+	if len(text) <= maxSize {
+		text = strings.ReplaceAll(colour.ReplaceAllString(text, ""), "\u00a0", " ")
+		if isDump(text) {
+			return dump(text)
+		}
 	}
 	data, notHex := decode.Hex(text)
 	switch {
@@ -56,6 +63,9 @@ func Bytes(text string) ([]byte, error) {
 	}
 	if data, err := logged(text); !errors.Is(err, ErrNoBytes) {
 		return data, err
+	}
+	if arrayStart.MatchString(code) {
+		return nil, errors.New("its array is not closed, or holds something other than numbers, such as a macro or a character")
 	}
 	return nil, fmt.Errorf("%w (as hexadecimal: %w)", ErrNoBytes, notHex)
 }

@@ -53,7 +53,7 @@ var sameBytes = []string{
 	"message_1 (CBOR Sequence) (4 bytes)\n97 04\nfc 41",
 	"msg1 (size 4):\n\t97 04 FC 41 ",
 	"priv:\n    97:04:\n    fc:41",
-	"I (312) edhoc: 97 04 fc 41",
+	"\x1b[0;32mI (312) edhoc: 97 04\u00a0fc 41\x1b[0m",
 	"[00:00:01.000,000] <inf> main: key\n      97 04 fc 41     |...A",
 	"0000   97 04 fc 41",
 	"0000   97 04 fc 41       ···A",
@@ -106,7 +106,7 @@ func TestNothingIsGuessed(t *testing.T) {
 		"0000  57 58\n*\nffffffffffff":         "offset in line 3",
 		"0000  57 58\n\nReassembled (2 bytes)": "line 3",
 		"{1: h'57...58'}":                      "abridged",
-		"uint8_t k[] = {0x57, SECOND, 3};":     "not hexadecimal",
+		"uint8_t k[] = {0x57, SECOND, 3};":     "macro",
 		strings.Repeat("57, -1", maxSize/4):    "1 MiB",
 	} {
 		got, err := Bytes(text)

@@ -82,6 +82,7 @@ func MetricsAddress(text string) (string, error) {
 type Sockets struct {
 	Datagrams net.PacketConn // UDP, or a serial line
 	TCP       net.Listener
+	zone      string // which the address of a TCP listener may lack
 }
 
 // portAttempts bounds the search for a port that is free for both transports.
@@ -108,6 +109,8 @@ func (p Place) bind(log *slog.Logger) (Sockets, error) {
 	}
 	var s Sockets
 	address := p.address
+	host, _, _ := splitAddress(address)
+	_, s.zone, _ = strings.Cut(host, "%")
 	if p.udp {
 		udp, err := net.ListenPacket(family("udp", address), address)
 		if err != nil {
@@ -145,7 +148,11 @@ func (s Sockets) URLs() (urls []string) {
 		urls = append(urls, (&url.URL{Scheme: "coap", Host: s.Datagrams.LocalAddr().String()}).String())
 	}
 	if s.TCP != nil {
-		urls = append(urls, (&url.URL{Scheme: "coap+tcp", Host: s.TCP.Addr().String()}).String())
+		address := s.TCP.Addr()
+		if tcp, ok := address.(*net.TCPAddr); ok && s.zone != "" {
+			address = &net.TCPAddr{IP: tcp.IP, Port: tcp.Port, Zone: s.zone}
+		}
+		urls = append(urls, (&url.URL{Scheme: "coap+tcp", Host: address.String()}).String())
 	}
 	return urls
 }

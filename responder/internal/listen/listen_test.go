@@ -1,6 +1,7 @@
 package listen
 
 import (
+	"net"
 	"testing"
 
 	"github.com/tarn/tarn/internal/test/must"
@@ -28,4 +29,15 @@ func TestAZoneMayBeEscapedAndMustBeThere(t *testing.T) {
 	}
 	_, err := MetricsAddress("[fe80::1]:9683")
 	must.Fail(t, err, "needs a zone")
+}
+
+// zoneless is a listener as Linux reports one on a link-local address.
+type zoneless struct{ net.Listener }
+
+func (zoneless) Addr() net.Addr { return &net.TCPAddr{IP: net.ParseIP("fe80::1"), Port: 5683} }
+
+func TestTheURLOfATCPListenerKeepsItsZone(t *testing.T) {
+	if got := (Sockets{TCP: zoneless{}, zone: "eth0"}).URLs()[0]; got != "coap+tcp://[fe80::1%25eth0]:5683" {
+		t.Errorf("got %s", got)
+	}
 }

@@ -28,7 +28,8 @@ func jsonFile(text []byte) ([]Section, error) {
 
 		Vectors []json.RawMessage
 	}
-	if json.Unmarshal(text, &file) != nil && !bytes.Contains(text, []byte(`"dimensions"`)) {
+	meantAsStructure := bytes.Contains(text, []byte(`"dimensions"`)) || bytes.Contains(text, []byte(`::<"`))
+	if json.Unmarshal(text, &file) != nil && !meantAsStructure {
 		return nil, ErrUnknown
 	}
 	if file.Vectors != nil || file.Source != "" {
@@ -41,7 +42,7 @@ func jsonFile(text []byte) ([]Section, error) {
 		return []Section{s}, nil
 	}
 	structure, err := policy.ParseStructure(text)
-	if err != nil && !bytes.Contains(text, []byte(`"dimensions"`)) {
+	if err != nil && !meantAsStructure {
 		if bytes.Contains(text, []byte(`"KeyBlock"`)) {
 			return []Section{{"key from a KMS, in KMIP's JSON (not checked here; may be SECRET)", []Line{{Name: "read by", Value: "tarn abe cosmian import"}}}}, nil
 		}
