@@ -135,10 +135,10 @@ func listBytes(elements []string, source bool) ([]byte, error) {
 	switch {
 	case notHex != nil:
 		return decimal, err
-	case err != nil || slices.Equal(decimal, hexadecimal):
-		return hexadecimal, nil
+	case decimal != nil && !slices.Equal(decimal, hexadecimal):
+		return nil, errors.New("its numbers may be decimal or hexadecimal; write 0x before each, or put decimal ones in braces")
 	}
-	return nil, errors.New("its numbers may be decimal or hexadecimal; write 0x before each, or put decimal ones in braces")
+	return hexadecimal, nil
 }
 
 func hasHexPrefix(number string) bool { return strings.ContainsAny(number, "xX") }

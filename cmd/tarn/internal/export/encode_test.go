@@ -26,6 +26,7 @@ func TestEveryAlgorithmReadsBack(t *testing.T) {
 }
 
 func readsBack(t *testing.T, schemes cred.Schemes) {
+	t.Helper()
 	var keys []cred.PrivateKey
 	for _, s := range schemes.KEMs {
 		keys = append(keys, cred.PrivateKey{KEM: must.Get(s.GenerateKey(rand.Reader))})
