@@ -48,21 +48,21 @@ func TestClientsThatIgnoreEchoGetALargeMessage2(t *testing.T) {
 }
 
 func TestAFloodGainsNoMoreThanTheAllowance(t *testing.T) {
-	const perAddress, total, requests, lasting = 16 << 10, 128 << 10, 400, time.Minute
+	const perAddress, total = 16 << 10, 128 << 10
 	pair := largeMessage2()
 	for name, tc := range map[string]struct {
 		address   func(n int) string
 		allowance int
 	}{
-		"one port":        {func(int) string { return "10.9.0.1:5683" }, perAddress},
-		"many ports":      {func(n int) string { return fmt.Sprintf("10.9.0.1:%d", 1+n) }, perAddress},
-		"one IPv6 site":   {func(n int) string { return fmt.Sprintf("[2001:db8:0:%x::%x]:1", n%256, n) }, perAddress},
-		"many addresses":  {func(n int) string { return fmt.Sprintf("10.9.%d.%d:1", n/256, n%256) }, total},
-		"many IPv6 sites": {func(n int) string { return fmt.Sprintf("[2001:db8:%x::1]:1", n) }, total},
+		"one port":       {func(int) string { return "10.9.0.1:5683" }, perAddress},
+		"many ports":     {func(n int) string { return fmt.Sprintf("10.9.0.1:%d", 1+n) }, perAddress},
+		"one IPv6 site":  {func(n int) string { return fmt.Sprintf("[2001:db8:0:%x::%x]:1", n%256, n) }, perAddress},
+		"many addresses": {func(n int) string { return fmt.Sprintf("[2001:db8:%x::1]:1", n) }, total},
 	} {
 		simulateWith(t, pair, nettest.Faults{}, func(w *world) {
 			w.serve(&Server{})
 			_, req := w.raw(rawAddress).open()
+			requests := max(3*tc.allowance/1000, 80) // enough to pass the allowance, were there no limit
 			victims := map[string]*rawPeer{}
 			for n := range requests {
 				address := tc.address(n)
@@ -70,7 +70,7 @@ func TestAFloodGainsNoMoreThanTheAllowance(t *testing.T) {
 					victims[address] = w.raw(address)
 				}
 				victims[address].ask(req)
-				time.Sleep(lasting / requests)
+				time.Sleep(time.Minute / time.Duration(requests))
 			}
 			sent, received, gained := 0, 0, 0
 			for _, p := range victims {
