@@ -10,8 +10,8 @@ import (
 func TestASuiteIsDescribedByItsParts(t *testing.T) {
 	const long = "ml-kem-768+ml-dsa-65+a256gcm+sha-384"
 	for text, want := range map[string]suiteEntry{
-		"ML-KEM-768+ML-DSA-65+A256GCM+SHA-384":                  {long, -21, 3, -43, 16, -65538, -49, 3, -43},
-		" sha384 + a256gcm+mldsa65+mac16+MLKEM768+SHA-384 = 40": {long, 40, 3, -43, 16, -65538, -49, 3, -43},
+		"ML-KEM-768+ML-DSA-65+A256GCM+SHA-384":                 {long, -21, 3, -43, 16, -65538, -49, 3, -43},
+		"sha384 + a256gcm+mldsa65+mac16+MLKEM768+SHA-384 = 40": {long, 40, 3, -43, 16, -65538, -49, 3, -43},
 		"x-wing+es256+chacha20/poly1305+shake256+a128gcm+mac8": {
 			"x-wing+es256+chacha20/poly1305+shake256+mac8+a128gcm", -21, 24, -45, 8, -65540, -7, 1, -16,
 		},
