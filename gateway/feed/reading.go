@@ -77,7 +77,6 @@ type jsonReading struct {
 	ID            string  `json:"id"`
 	Name          string  `json:"name"`
 	NameBase64    []byte  `json:"name_base64,omitempty"`
-	Kind          string  `json:"kind"`
 	Cursor        uint64  `json:"cursor,omitempty"`
 	Time          string  `json:"time,omitempty"`
 	Writer        string  `json:"writer,omitempty"`
@@ -92,12 +91,9 @@ const timeLayout = "2006-01-02T15:04:05.000Z"
 
 // MarshalJSON returns the line that "tarn initiator get --json" prints, without its newline.
 func (r Reading) MarshalJSON() ([]byte, error) {
-	j := jsonReading{ID: r.ID, Name: r.Name, Kind: "entry", Cursor: r.Cursor, Sealed: r.Sealed}
+	j := jsonReading{ID: r.ID, Name: r.Name, Cursor: r.Cursor, Sealed: r.Sealed}
 	if !utf8.ValidString(r.Name) { // JSON would make two such names look the same
 		j.NameBase64 = []byte(r.Name)
-	}
-	if r.Entry == "" {
-		j.Kind = "object"
 	}
 	if !r.Time.IsZero() {
 		j.Time = r.Time.UTC().Format(timeLayout)

@@ -21,6 +21,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/tarn/tarn/coap"
@@ -63,6 +64,8 @@ func Open(rawURL string, o Options) (Backend, error) {
 	switch {
 	case err != nil || u.Hostname() == "": // the error would show the URL, with any secret in it
 		return nil, errors.New("the backend's URL should be like mqtts://HOST/TOPIC or https://HOST/PATH")
+	case strings.Contains(rawURL, "#"):
+		return nil, errors.New("the backend's URL has a #, which is no part of a topic or a path")
 	case u.User != nil:
 		return nil, errors.New("the backend's URL has a user or a password; put them in a file instead")
 	}

@@ -19,8 +19,8 @@ const (
 // baseTopic returns the start of every topic, which is the path of the broker's URL.
 func baseTopic(u *url.URL) (string, error) {
 	base := cmp.Or(strings.TrimSuffix(strings.TrimPrefix(u.Path, "/"), "/"), defaultTopic)
-	// MQTT 5.0, Sections 1.5.4 and 4.7. In a URL, a bare # starts a fragment.
-	if u.RawQuery != "" || u.Fragment != "" || strings.ContainsAny(base, "+#") || len(base) > maxBaseSize ||
+	// MQTT 5.0, Sections 1.5.4 and 4.7.
+	if u.RawQuery != "" || strings.ContainsAny(base, "+#") || len(base) > maxBaseSize ||
 		!utf8.ValidString(base) || strings.ContainsFunc(base, unicode.IsControl) {
 		return "", errors.New("the path of a broker's URL starts each topic, so it is plain text without +, # or a query")
 	}
