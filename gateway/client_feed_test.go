@@ -31,12 +31,12 @@ func withFeed(t *testing.T, test func(*testing.T, *site, gateway.Feed)) {
 	})
 }
 
-// write makes a post of each NAME+DATA and a put of each NAME=DATA, a second apart.
+// write makes a post of each NAME+DATA and a put of each NAME=DATA, a millisecond apart.
 func (s *site) write(t *testing.T, changes string) {
 	t.Helper()
 	f := fixture{t, s.objects.Load()}
 	for change := range strings.FieldsSeq(changes) {
-		time.Sleep(time.Second)
+		time.Sleep(time.Millisecond)
 		method, at := coap.POST, strings.IndexAny(change, "+=")
 		if change[at] == '=' {
 			method = coap.PUT
@@ -177,6 +177,7 @@ func TestFeedNoticesAnotherStore(t *testing.T) {
 	})
 }
 
+// The store keeps its marks apart by the clock's seconds, so this is as with a clock that was reset.
 func TestFeedNoticesFilesThatWerePutBack(t *testing.T) {
 	withFeed(t, func(t *testing.T, s *site, f gateway.Feed) { //nolint:thelper // the test itself
 		dir := t.TempDir()

@@ -77,7 +77,7 @@ func (h *Objects) feedPage(c *call, scope string, from Place) (*coap.Response, e
 		return nil, err
 	}
 
-	// A store whose files were put back uses its marks again, for other changes.
+	// A store whose files were put back may use its marks again, as when its clock is wrong too.
 	if !s.moved && stamp != "" {
 		current, _, err := h.changeAt(c.Context(), start.At)
 		if err == nil && !current.IsZero() && stampOf(current) != stamp {

@@ -98,8 +98,8 @@ type Reader struct {
 // it breaks or returns comes again.
 func (r *Reader) Read(ctx context.Context) iter.Seq2[Reading, error] { return r.loop(ctx, false) }
 
-// Follow is like Read, but goes on to yield what is written later, until ctx ends. It waits
-// out an outage as the client's [coap.Patience] says, even if it starts in one.
+// Follow is like Read, but goes on to yield what is written later. It waits out an outage as
+// the client's [coap.Patience] says, even if it starts in one. The end of ctx is its error.
 func (r *Reader) Follow(ctx context.Context) iter.Seq2[Reading, error] { return r.loop(ctx, true) }
 
 // ReadTo is [Reader.Read] for a Sink. The place moves only past what that has taken.

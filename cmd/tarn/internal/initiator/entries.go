@@ -34,6 +34,7 @@ type entryCopy struct {
 	firstSkip        error
 	// reported has the series that do not open, each of which gets one remark.
 	reported map[abe.SeriesID]bool
+	seals    map[feed.Seal]bool // those that have been described
 }
 
 // maxReported bounds that map, for an observer that runs for years.
@@ -41,7 +42,7 @@ const maxReported = 1 << 16
 
 // newEntryCopy sends nothing yet, and fails if the cursor's file cannot be used.
 func (r *receiver) newEntryCopy(live bool) (*entryCopy, error) {
-	c := &entryCopy{receiver: r, live: live, reported: map[abe.SeriesID]bool{}}
+	c := &entryCopy{receiver: r, live: live, reported: map[abe.SeriesID]bool{}, seals: map[feed.Seal]bool{}}
 	c.reader = &feed.Reader{
 		Client: r.conn.Client, Name: r.conn.Collection().Name,
 		// What get writes to a file appears only at the end, and the cursor must not be ahead of it.
@@ -130,11 +131,22 @@ func (c *entryCopy) Deliver(ctx context.Context, readings []feed.Reading) (int, 
 	taken, err := c.sink.Deliver(ctx, readings)
 	c.written += taken
 	for _, reading := range readings[:taken] {
-		if c.Opener != nil {
-			c.describe(c.Opener.Describe(reading.Seal))
-		}
+		c.describeSeal(reading.Seal)
 	}
 	return taken, err
+}
+
+// describeSeal tells of each signature, and otherwise once of each kind of sealing, however
+// the devices that use them take turns.
+func (c *entryCopy) describeSeal(seal feed.Seal) {
+	seal.Series = abe.SeriesID{}
+	if c.Opener == nil || c.seals[seal] {
+		return
+	}
+	if seal.Signature == nil {
+		c.seals[seal] = true
+	}
+	c.describe(c.Opener.Describe(seal))
 }
 
 // passOver tells the user of an entry that did not open, or returns why to stop at it.
