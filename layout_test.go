@@ -202,7 +202,7 @@ func TestLayersLinkOnlyWhatIsBelowThem(t *testing.T) {
 }
 
 func TestSmallProgramsStaySmall(t *testing.T) {
-	heavy := []string{"go.etcd.io/bbolt", "github.com/nats-io", "github.com/cloudflare/circl/ecc/bls12381", "github.com/consensys"}
+	heavy := []string{"go.etcd.io/bbolt", "github.com/nats-io", "github.com/cloudflare/circl/ecc/bls12381", "github.com/consensys", "github.com/eclipse"}
 	core := append([]string{"net", "crypto/x509", "crypto/tls", "coap", "store", "abe"}, heavy...)
 	all := packages(t)
 	for pkg, forbidden := range map[string][]string{
@@ -210,8 +210,11 @@ func TestSmallProgramsStaySmall(t *testing.T) {
 		"oscore":                      core,
 		"gateway/sensor":              append([]string{"net", "crypto/x509", "coap/internal/messaging", "coap/uart", "store"}, heavy...),
 		"coap":                        append([]string{"crypto/x509", "net/http", "go.bug.st/serial"}, heavy...),
+		"gateway":                     {"github.com/eclipse", "net/http"},
+		"gateway/feed":                {"github.com/eclipse", "net/http"},
+		"examples/sensor":             {"github.com/eclipse"},
 		"store":                       {"github.com/nats-io"},
-		"responder":                   {"github.com/nats-io"},
+		"responder":                   {"github.com/nats-io", "github.com/eclipse"},
 		"examples/gateway":            {"github.com/nats-io"},
 		"cmd/tarn/internal/initiator": {"responder"},
 		"cmd/tarn":                    {"github.com/pion/dtls/v2", "github.com/nats-io/nats-server", "testing"},

@@ -6,7 +6,8 @@
 // PUT replaces whole, and a collection, to which POST appends entries. Any peer
 // that the server trusts may read, and only the peer that created a name may
 // change it; [Rules] narrow that, and add quotas and retention. [Backup] and
-// [Restore] copy a store. [Collection] is the device's end of a collection.
+// [Restore] copy a store. [Collection] is the device's end of a collection, and
+// [Feed] a reader's end of one name or of many. Package feed opens what that yields.
 //
 // [Keys] hands out an authority's keys, to [FetchPublicKey] and [FetchUserKey];
 // package keyfetch keeps them current.

@@ -122,6 +122,21 @@ func TestFleetOutlivesAGatewayAndANode(t *testing.T) {
 			observed.Add(1)
 		}
 	})
+	// So does a follower of all names.
+	var fed sync.Map
+	observing.Go(func() {
+		for page, err := range (gateway.Feed{Client: reader}).Follow(ctx, gateway.Place{}) {
+			if (err != nil || page.Moved) && ctx.Err() == nil {
+				t.Errorf("the feed has moved, or failed with %v", err)
+			}
+			for _, item := range page.Items {
+				if item.ID != "" {
+					earlier, _ := fed.LoadOrStore(item.Name, "")
+					fed.Store(item.Name, fmt.Sprintf("%s %s", earlier, item.Data))
+				}
+			}
+		}
+	})
 	advance(3)
 	eventually(t, "the observer has seen the other gateway's writes", func() bool { return observed.Load() >= 3 })
 
@@ -157,6 +172,10 @@ func TestFleetOutlivesAGatewayAndANode(t *testing.T) {
 		if !slices.Equal(got, want) {
 			t.Errorf("%s posted %v, and the collection has %v", d.name, want, got)
 		}
+		eventually(t, "the feed has each reading once, in order", func() bool {
+			entries, _ := fed.Load(d.name)
+			return entries == " "+strings.Join(want, " ")
+		})
 	}
 	eventually(t, "the observer has seen every reading", func() bool { return observed.Load() == devices[0].rounds.Load() || t.Failed() })
 }
