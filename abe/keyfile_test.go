@@ -28,7 +28,7 @@ func TestKeyFilesKeepTheirNotes(t *testing.T) {
 	if f, err := ParseKeyFile(data, toy{}); err != nil || f.Key != Key(alice) || f.Notes != notes {
 		t.Errorf("parsed %+v, %v", f, err)
 	}
-	want := KeySummary{KindUserKey, toyInfo, notes, Fingerprint(data[len(data)-32:])}
+	want := KeySummary{Kind: KindUserKey, Info: toyInfo, Notes: notes, Fingerprint: Fingerprint(data[len(data)-32:])}
 	if got, err := InspectKey(data); err != nil || got != want {
 		t.Errorf("inspected %+v, %v", got, err)
 	}
