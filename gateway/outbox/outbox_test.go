@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/tarn/tarn/abe"
+	"github.com/tarn/tarn/abe/covercrypt"
+	"github.com/tarn/tarn/abe/policy"
 	"github.com/tarn/tarn/coap"
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/gateway/internal/gatewaytest"
@@ -72,6 +74,7 @@ func (k *truck) add(o *Outbox, readings ...string) {
 func (k *truck) leave(to *gateway.Collection, readings ...string) {
 	k.SetReachable(false)
 	o := k.open(to)
+	synctest.Wait() // for the sender to take what is there
 	k.add(o, readings...)
 	o.Close()
 	k.SetReachable(true)
@@ -149,6 +152,47 @@ func TestReadingsOutlastARestartAndArriveOnceInOrder(t *testing.T) {
 	})
 }
 
+func TestReadingsOfSeveralGoroutinesAreSealedFirstAndKeptInThatOrder(t *testing.T) {
+	structure := must.Get(policy.ParseStructure([]byte(`{"dimensions": [{"name": "Role", "values": ["Medic"]}]}`)))
+	master := must.Get(covercrypt.Scheme().Setup(abe.Config{Structure: structure}))
+	key := must.Get(master.Issue(abe.Grant{Holder: "ann", Address: abe.Address{Attributes: policy.MustParseSet("Role::Medic")}}))
+	onTruck(t, func(k *truck) {
+		k.SetReachable(false)
+		o := must.Get(Open(k.dir, k.collection(), Config{Series: &abe.Series{
+			To:   abe.Address{Policy: policy.MustParse("Role::Medic")},
+			Keys: func() ([]abe.PublicKey, error) { return []abe.PublicKey{must.Get(master.Public())}, nil },
+		}}))
+		defer o.Close()
+		var writers sync.WaitGroup
+		for range 4 {
+			writers.Go(func() { k.add(o, "a secret", "a secret", "a secret") })
+		}
+		writers.Wait()
+		for _, path := range k.files("*.outbox") {
+			if bytes.Contains(must.Get(os.ReadFile(path)), []byte("a secret")) {
+				k.Errorf("%s has a reading in the clear", path)
+			}
+		}
+
+		k.SetReachable(true)
+		must.Succeed(k.T, o.Flush(k.Context()))
+		reader, next := &abe.SeriesReader{Keys: []abe.UserKey{key}}, uint32(0)
+		for e, err := range k.Store.Entries(k.Context(), name, 0) {
+			if _, isHeader := abe.IdentifyHeader(must.Get(e, err).Data); isHeader {
+				must.Succeed(k.T, reader.AddHeader(e.Data))
+				continue
+			}
+			if reading := must.Get(reader.Open(e.Data)); string(reading.Data) != "a secret" || reading.Number != next {
+				k.Errorf("reading %d is %q, in the place of number %d", reading.Number, reading.Data, next)
+			}
+			next++
+		}
+		if next != 12 {
+			k.Errorf("%d readings arrived", next)
+		}
+	})
+}
+
 func TestFullOutboxHoldsItsWriterBack(t *testing.T) {
 	onTruck(t, func(k *truck) {
 		k.SetReachable(false)
@@ -216,9 +260,10 @@ func TestRefusalKeepsEverythingAndIsTriedAgain(t *testing.T) {
 		must.Succeed(k.T, k.SetRules(gateway.Rules{}))
 		o := k.open(k.collection())
 		k.add(o, "1", "2")
-		err := o.Flush(k.Context())
+		time.Sleep(failurePause / 2)
+		err := o.Flush(k.Context()) // which tries again at once
 		must.Fail(k.T, err, "4.03")
-		k.wantReports(err)
+		k.wantReports(k.reports[0], err)
 		must.Fail(k.T, o.Add(k.Context(), make([]byte, MinLimit-blockSize)), "full: POST")
 
 		must.Succeed(k.T, k.SetRules(gateway.DefaultRules()))

@@ -62,7 +62,9 @@ func (o *Outbox) take(ctx context.Context) (l load, _ error) {
 	var size int64
 	for i, file := range o.folder.files {
 		size += file.size
-		if i > 0 && size > gateway.MaxBatchSize {
+		// The newest file is left to fill, or a writer that is started for each reading
+		// during an outage would begin a file each time.
+		if i > 0 && (size > gateway.MaxBatchSize || i == len(o.folder.files)-1) {
 			break
 		}
 		s, err := o.folder.take(i)
