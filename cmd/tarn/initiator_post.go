@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -65,6 +66,7 @@ Outside /objects the input is posted at most once, and the response is the outpu
 	flags.BoolVar(&f.confirm, "confirm", false, "print the number of each line once it is safe, in the outbox or else at the gateway")
 	pathVar(flags, &f.outbox, "outbox", kept, "keep entries in this `folder` until the gateway has them")
 	flags.Var(&f.limit, "outbox-limit", "hold the input back when the outbox has this `size` on disk")
+	flags.Lookup("outbox-limit").DefValue = fmt.Sprintf("%dMiB", outbox.DefaultLimit>>20)
 	flags.BoolVar(&f.drain, "drain", false, "send what the outbox holds, and read no input")
 	pathVar(flags, &f.out, "out", written, "outside /objects, write the response to `file` (default standard output)")
 	flags.Var(&f.lifetime, "series-lifetime", "begin a new series, reading --public again, after this `duration`")

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/tarn/tarn/cmd/tarn/internal/inout"
 	"github.com/spf13/cobra"
@@ -16,6 +17,8 @@ import (
 var interrupt struct {
 	sync.Mutex
 	stop context.CancelFunc // set while a command can stop cleanly
+	// Until graceEnds another signal is ignored, since GNU timeout sends its one signal twice.
+	graceEnds time.Time
 }
 
 // untilInterrupted returns a context that the first SIGINT or SIGTERM cancels,
@@ -45,7 +48,9 @@ func onInterrupt() {
 	interrupt.Lock()
 	if interrupt.stop != nil {
 		interrupt.stop()
-		interrupt.stop = nil
+		interrupt.stop, interrupt.graceEnds = nil, time.Now().Add(100*time.Millisecond)
+	}
+	if time.Now().Before(interrupt.graceEnds) {
 		interrupt.Unlock()
 		return
 	}
