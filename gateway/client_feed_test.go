@@ -200,7 +200,8 @@ func TestFeedNoticesFilesThatWerePutBack(t *testing.T) {
 		must.Succeed(t, closeStore())
 
 		must.Succeed(t, os.WriteFile(filepath.Join(dir, "objects.db"), copied, 0o600))
-		defer open()()
+		closeStore = open()
+		defer func() { must.Succeed(t, closeStore()) }()
 		expectFeed(t, f, place, "! w/a+1")
 		s.write(t, "w/a+4 w/a+5 w/a+6")
 		expectFeed(t, f, place, "! w/a+1 w/a+4 w/a+5 w/a+6")

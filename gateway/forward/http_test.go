@@ -123,11 +123,12 @@ func TestRejectionIsNarrowedToOneReading(t *testing.T) {
 	var got []string
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		lines := slices.Collect(strings.Lines(string(must.Get(io.ReadAll(r.Body)))))
-		if len(lines) > 4 {
+		switch {
+		case len(lines) > 4:
 			w.WriteHeader(http.StatusRequestEntityTooLarge)
-		} else if strings.Contains(strings.Join(lines, ""), `"id":"13"`) {
+		case strings.Contains(strings.Join(lines, ""), `"id":"13"`):
 			w.WriteHeader(http.StatusBadRequest)
-		} else {
+		default:
 			got = append(got, lines...)
 		}
 	}))

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -94,7 +95,7 @@ func TestPlaceIsSavedByThePageAndLosesNothing(t *testing.T) {
 			must.Get(run(len(all)))
 			got, due := string(must.Get(os.ReadFile(filepath.Join(dir, "out")))), all
 			for line := range strings.Lines(got) {
-				if due = strings.TrimPrefix(due, line); !strings.Contains("\n"+all, "\n"+line) {
+				if due = strings.TrimPrefix(due, line); !slices.Contains(slices.Collect(strings.Lines(all)), line) {
 					t.Errorf("after %d bytes, the output has the line %q", room, line)
 				}
 			}

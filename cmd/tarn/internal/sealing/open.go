@@ -102,7 +102,7 @@ func (o Opener) signed(dst io.Writer, src io.Reader) (description string, err er
 // check returns the content of what is signed, sealed or not, and says which it is.
 func (o Opener) check(src *bufio.Reader, hold io.ReadWriter, from abe.Origin) (content io.Reader, _ feed.Seal, _ error) {
 	start, err := src.Peek(4)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, feed.Seal{}, err
 	}
 	if kind, _ := abe.KindOf(start); kind == abe.KindSignedClear || len(o.Keys) == 0 {
@@ -118,7 +118,7 @@ func (o Opener) check(src *bufio.Reader, hold io.ReadWriter, from abe.Origin) (c
 
 // Describe returns the line for something that has opened.
 func (o Opener) Describe(seal feed.Seal) string {
-	sealing := seal.Info.String()
+	sealing := seal.String()
 	switch {
 	case seal.Kind == abe.KindSeries:
 		return "a series; " + sealing
