@@ -168,3 +168,15 @@ func TestOpenNamesTheFaultAndShowsNoPassword(t *testing.T) {
 		}
 	}
 }
+
+func TestAServerThatRefusesOurTLSIsNotWaitedFor(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.TLS = &tls.Config{MinVersion: tls.VersionTLS10, MaxVersion: tls.VersionTLS11} //nolint:gosec // too old, on purpose
+	server.StartTLS()
+	defer server.Close()
+	_, err := open(t, server.URL, Options{}).Deliver(t.Context(), readings(1))
+	if must.Fail(t, err, "protocol version"); isWaitedFor(err) {
+		t.Errorf("it waits after %v", err)
+	}
+}
