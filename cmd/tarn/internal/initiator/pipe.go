@@ -3,6 +3,7 @@ package initiator
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -60,7 +61,7 @@ func (p *pipe) take(ctx context.Context, size int) ([]byte, error) {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	case got := <-p.pending:
-		p.pending, p.ended = nil, got.err == io.EOF
+		p.pending, p.ended = nil, errors.Is(got.err, io.EOF)
 		if len(got.data) > 0 {
 			p.lines += bytes.Count(got.data, []byte("\n"))
 			p.midLine = got.data[len(got.data)-1] != '\n'
@@ -76,7 +77,7 @@ func (p *pipe) stop() string {
 	defer cancel()
 	for p.midLine {
 		switch _, err := p.take(ctx, 1); {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			p.lines, p.midLine = p.lines+1, false
 		case err != nil:
 			return fmt.Sprintf("read into line %d, whose end has not come", p.lines+1)
