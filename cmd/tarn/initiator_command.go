@@ -90,7 +90,7 @@ A command comes again if the device stops before it is acknowledged.`,
       --from backend.cred --exec ./obey`,
 	}
 	from := pathsFlag(cmd.Flags(), "from", "take commands from the credentials at `path`, file or folder; repeat for several")
-	program := pathFlag(cmd.Flags(), "exec", kept, "run this `program` for each command")
+	program := pathFlag(cmd.Flags(), "exec", kept, "run the program in `file` for each command")
 	loadOpener := openFlags(cmd)
 	requireFlags(cmd, "from")
 	return atQueue(cmd, func(ctx context.Context, c *initiator.Conn, queue string) error {
