@@ -87,7 +87,7 @@ func (s *state) firstUnforgottenEpoch() uint32 {
 	return 0
 }
 
-func (h *history) append(b []byte) []byte {
+func (h *history) appendHistory(b []byte) []byte {
 	b = cbor.AppendArray(cbor.AppendUint(b, h.rotated), len(h.revisions))
 	for _, r := range h.revisions {
 		b = cbor.AppendBytes(cbor.AppendUint(cbor.AppendArray(b, 2), r.revision), r.id[:])

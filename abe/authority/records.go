@@ -27,7 +27,7 @@ func (s *state) encodeRecords() []byte {
 		b = cbor.AppendBool(cbor.AppendBytes(b, []byte(h.Peer)), h.heldMore)
 		b = cbor.AppendUint(cbor.AppendUint(cbor.AppendUint(b, h.admitted), h.due), h.Seals)
 	}
-	return s.history.append(b)
+	return s.appendHistory(b)
 }
 
 func (s *state) decodeRecords(data []byte) error {

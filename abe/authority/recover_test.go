@@ -45,6 +45,7 @@ func (f fixture) wantStopped(want bool, err error) {
 }
 
 func forSchemesThatRevoke(t *testing.T, test func(fixture)) {
+	t.Helper()
 	for _, scheme := range []abe.Scheme{covercrypt.Scheme(), fabeo.Scheme(), cpabe.Scheme(), rw15.Scheme()} {
 		t.Run(scheme.Describe().ID.String(), func(t *testing.T) {
 			if scheme.Describe().ID != abe.Covercrypt {

@@ -48,6 +48,7 @@ type site struct {
 }
 
 func newSite(t *testing.T) *site {
+	t.Helper()
 	tier.Slow(t)
 	s := &site{T: t, dir: t.TempDir()}
 	structure := must.Get(policy.ParseStructure([]byte(`{"dimensions": [{"name": "Role", "values": ["Medic", "Pilot"]}]}`)))
@@ -107,7 +108,7 @@ func (s *site) write(name string, data []byte) {
 
 func (s *site) read(name string) []byte { return must.Get(os.ReadFile(s.path(name))) }
 
-func (s *site) revision(name string) uint64 { return must.Get(abe.InspectKey(s.read(name))).Revision }
+func (s *site) publicRevision() uint64 { return must.Get(abe.InspectKey(s.read("public"))).Revision }
 
 func (s *site) keeper(name string) *Keeper {
 	must.Succeed(s, s.source.Remember(s.path(name)))
@@ -120,12 +121,12 @@ func (s *site) keeper(name string) *Keeper {
 	return k
 }
 
-func (s *site) wantLogged(times int, text string) {
+func (s *site) wantLoggedOnce(text string) {
 	s.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if strings.Count(s.log.String(), text) != times {
-		s.Errorf("%q is not %d times in:\n%s", text, times, &s.log)
+	if strings.Count(s.log.String(), text) != 1 {
+		s.Errorf("%q is not once in:\n%s", text, &s.log)
 	}
 }
 
@@ -155,7 +156,7 @@ func TestARunningSeriesEndsAtARotation(t *testing.T) {
 			t.Fatal("the series goes on")
 		}
 	}
-	if s.revision("public") != rotated.Revision {
+	if s.publicRevision() != rotated.Revision {
 		t.Error("the new key was not stored")
 	}
 }
@@ -168,7 +169,7 @@ func TestASilentAuthorityCostsOneTimeoutAndOneWarning(t *testing.T) {
 	k := s.keeper("public")
 	must.Get(k.Series(t.Context(), medics).Seal(nil))
 	k.Check(t.Context())
-	s.wantLogged(1, "out of reach")
+	s.wantLoggedOnce("out of reach")
 }
 
 func TestOnlyThePinnedAuthorityIsBelieved(t *testing.T) {
@@ -180,11 +181,11 @@ func TestOnlyThePinnedAuthorityIsBelieved(t *testing.T) {
 	genuine := s.source.Authority
 	s.source.Authority = strings.Repeat("0", 64) // so the folder now vouches for another
 	s.keeper("public").Check(t.Context())
-	if s.wantLogged(1, "another credential"); s.requests.Load() > 0 || s.revision("public") != 1 {
+	if s.wantLoggedOnce("another credential"); s.requests.Load() > 0 || s.publicRevision() != 1 {
 		t.Error("the key was asked for")
 	}
 	s.source.Authority = genuine
-	if s.keeper("public").Check(t.Context()); s.revision("public") != 2 {
+	if s.keeper("public").Check(t.Context()); s.publicRevision() != 2 {
 		t.Error("the pinned authority was not believed")
 	}
 }
@@ -199,13 +200,13 @@ func TestAKeyIsReplacedOnlyByANewerCopyOfItself(t *testing.T) {
 	for why, key := range map[string][]byte{"older revision 1": older, "another authority's": must.Get(other.PublicTo(other.peer))} {
 		s.offer(key)
 		s.keeper("public").Check(t.Context())
-		if s.wantLogged(1, why); s.revision("public") != 2 {
+		if s.wantLoggedOnce(why); s.publicRevision() != 2 {
 			t.Errorf("%s: the key was replaced", why)
 		}
 	}
 	must.Get(s.Rotate())
 	s.offer(must.Get(s.PublicTo(s.peer)))
-	if s.keeper("public").Check(t.Context()); s.revision("public") != 3 {
+	if s.keeper("public").Check(t.Context()); s.publicRevision() != 3 {
 		t.Error("a newer key from an authority that cannot check was not taken")
 	}
 }
@@ -215,7 +216,7 @@ func TestAKeyThatWouldStopTheSealerIsNotTaken(t *testing.T) {
 	must.Get(s.RenameAttribute(policy.Attribute{Dimension: "Role", Value: "Medic"}, "Doctor"))
 	must.Get(s.Rotate())
 	must.Get(s.keeper("public").Series(t.Context(), medics).Seal(nil))
-	s.wantLogged(1, "will not do")
+	s.wantLoggedOnce("will not do")
 }
 
 func TestAReaderThatIsBehindAsksAtOnceButNotOverAndOver(t *testing.T) {
@@ -247,7 +248,7 @@ func TestAReaderKeepsWhatARestoredAuthorityForgot(t *testing.T) {
 		if _, err := s.Public(authority.Export{}); !errors.Is(err, authority.ErrRestored) {
 			t.Fatalf("after the reader's check: %v", err)
 		}
-		s.wantLogged(1, "restored from a backup")
+		s.wantLoggedOnce("restored from a backup")
 		must.Get(s.Recover(authority.Recovery{}))
 		if !writable {
 			must.Succeed(t, os.Remove(s.path("user")))
@@ -290,7 +291,7 @@ func TestAStrangersSourceIsIgnored(t *testing.T) {
 	if k.Fetched() {
 		t.Error("the source is in use")
 	}
-	s.wantLogged(1, "another user")
+	s.wantLoggedOnce("another user")
 	must.Get(k.PublicKeys())
 }
 
