@@ -48,7 +48,13 @@ func (o *keyOutput) write(perm fs.FileMode, superseded func(old abe.KeySummary) 
 		}
 		overKey = err == nil
 	}
-	return inout.Output{Path: o.path, Perm: perm, OverKeys: true}.Replace(func(w io.Writer) error {
+	out := inout.Output{Path: o.path, Perm: perm, OverKeys: true}
+	if perm == safefile.Secret {
+		if err := out.Restrict(); err != nil { // as on FAT, which has no permissions
+			remarkf("warning: others may be able to read the key: %v", err)
+		}
+	}
+	return out.Replace(func(w io.Writer) error {
 		data, err := produce()
 		if err != nil {
 			return explainABE(err)

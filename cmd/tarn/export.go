@@ -121,11 +121,6 @@ func (f *exportFlags) forOtherStack(path string) error {
 	if err != nil {
 		return inFile(path, err)
 	}
-	if f.private && inout.IsStandard(f.out.path) {
-		if err := inout.RestrictStandardOutput(); err != nil {
-			return err
-		}
-	}
 	if toTerminal && *f.format != export.CBOR {
 		err = inout.Write(f.out.path, perm, func(w io.Writer) error {
 			_, err := w.Write(data)
