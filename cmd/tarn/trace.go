@@ -58,7 +58,7 @@ func (f *traceFlags) open() (*coap.Trace, func() error, error) {
 		remarkf("WARNING: WRITING SESSION KEYS TO %s. Whoever reads it can decrypt and forge these sessions.", f.keyLog)
 	}
 	if f.secrets {
-		remarkf("WARNING: SHOWING THE SECRETS OF EVERY HANDSHAKE. Whoever reads them can decrypt and forge these sessions.")
+		remarkf("WARNING: SHOWING THE SECRETS OF EVERY HANDSHAKE, AND ANY PRE-SHARED KEY. Whoever reads them can decrypt and forge these sessions.")
 		config.UnsafeSecrets = os.Stderr
 	}
 	if f.vectors != "" {
