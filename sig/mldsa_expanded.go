@@ -16,6 +16,7 @@ type polynomial [mldsaN]uint64
 // expandedAgrees reports whether an expanded ML-DSA key (FIPS 204, Algorithm 24) has
 // s1 and s2 in range, tr = H(pk), and A·s1 + s2 = t1·2^d + t0. CIRCL checks none of
 // these, and with such a key makes signatures of which only some verify, or panics.
+// A trial signature would not do: it seldom shows an error in the low bits of t0.
 // Both keys must have the size of one parameter set. No branch depends on a secret.
 func expandedAgrees(private, public []byte) bool {
 	const rhoSize, keySize, trSize, t1Bits = 32, 32, 64, 10
@@ -36,20 +37,20 @@ func expandedAgrees(private, public []byte) bool {
 	for i := range s {
 		for n, c := range secrets.next(bits.Len64(2 * eta)) {
 			wrong |= (2*eta - c) >> 63
-			s[i][n] = (mldsaQ + eta - c) % mldsaQ
+			s[i][n] = reduce(mldsaQ + eta - c)
 		}
 		s[i].ntt()
 	}
 	for row := range k {
 		t, t0 := t1.next(t1Bits), secrets.next(mldsaD)
 		for n := range t {
-			t[n] = (mldsaQ + t[n]<<mldsaD + 1<<(mldsaD-1) - t0[n]) % mldsaQ
+			t[n] = reduce(mldsaQ + t[n]<<mldsaD + 1<<(mldsaD-1) - t0[n])
 		}
 		t.ntt()
 		sum := &s[l+row]
 		for column := range l {
 			for n, a := range matrixEntry(rho, row, column) {
-				sum[n] = (sum[n] + a*s[column][n]) % mldsaQ
+				sum[n] = reduce(sum[n] + a*s[column][n])
 			}
 		}
 		for n := range t {
@@ -57,6 +58,14 @@ func expandedAgrees(private, public []byte) bool {
 		}
 	}
 	return wrong == 0 && subtle.ConstantTimeCompare(tr, sha3.SumSHAKE256(public, trSize)) == 1
+}
+
+// reduce is x mod q by Barrett's method. On a 32-bit processor the % operator calls
+// a division whose time depends on x.
+func reduce(x uint64) uint64 {
+	quotient, _ := bits.Mul64(x, 1<<64/mldsaQ) // right, or one too small
+	r := x - quotient*mldsaQ - mldsaQ
+	return r + mldsaQ&-(r>>63)
 }
 
 // packed is a string of polynomials, with the low bits of each coefficient first.
@@ -90,7 +99,7 @@ func matrixEntry(rho []byte, row, column int) (a polynomial) {
 func (w *polynomial) ntt() {
 	powers := polynomial{1}
 	for n := 1; n < mldsaN; n++ {
-		powers[n] = powers[n-1] * mldsaZeta % mldsaQ
+		powers[n] = reduce(powers[n-1] * mldsaZeta)
 	}
 	var m uint8
 	for length := mldsaN / 2; length > 0; length /= 2 {
@@ -98,8 +107,8 @@ func (w *polynomial) ntt() {
 			m++
 			zeta := powers[bits.Reverse8(m)]
 			for j := start; j < start+length; j++ {
-				t := zeta * w[j+length] % mldsaQ
-				w[j], w[j+length] = (w[j]+t)%mldsaQ, (w[j]+mldsaQ-t)%mldsaQ
+				t := reduce(zeta * w[j+length])
+				w[j], w[j+length] = reduce(w[j]+t), reduce(w[j]+mldsaQ-t)
 			}
 		}
 	}

@@ -22,3 +22,13 @@ func TestEveryPartOfAnExpandedMLDSAKeyIsChecked(t *testing.T) {
 		}
 	}
 }
+
+func TestReduceIsTheRemainder(t *testing.T) {
+	for _, multiple := range []uint64{0, mldsaQ, 2 * mldsaQ, mldsaQ * mldsaQ, 1 << 64 / mldsaQ * mldsaQ} {
+		for _, x := range []uint64{multiple - 1, multiple, multiple + 1} {
+			if got := reduce(x); got != x%mldsaQ {
+				t.Errorf("%d gives %d, want %d", x, got, x%mldsaQ)
+			}
+		}
+	}
+}
