@@ -21,7 +21,7 @@ var (
 	// label ends at the last ":", "=" or ")" that does not stand between two bytes.
 	label = regexp.MustCompile(`^.*(?:[:)](?:\s|$)|=)|^(?:\w*[g-zG-Z_]){2}\w*:`)
 	// stated matches the length in a label, as in "(32 bytes)" or "size 32".
-	stated  = regexp.MustCompile(`(?i)\b(\d+) bytes\b|\b(?:size|len|length)\b[ :=]*(\d+)`)
+	stated  = regexp.MustCompile(`(?i)\b(\d+) bytes\b|(?:\b|_)(?:size|len|length)\b[ :=]*(\d+)`)
 	hexRun  = regexp.MustCompile(`(?:[[:xdigit:]]{2}[ :]?){8}`)
 	hexWord = regexp.MustCompile(`\b[[:xdigit:]]{2}\b|[[:xdigit:]]{8}`)
 )
@@ -118,6 +118,9 @@ func logged(text string) ([]byte, error) {
 	heading := label.FindString(first)
 	if heading == "" {
 		return nil, ErrNoBytes
+	}
+	if at := stated.FindStringIndex(first); at != nil && at[0] < len(heading) && len(heading) < at[1] {
+		heading = first[:at[1]] // The 32 of "len=32" is no byte.
 	}
 	body := first[len(heading):] + "\n" + rest
 	data, ok := rows(body)

@@ -28,6 +28,8 @@ var (
 
 	onePiece = regexp.MustCompile(stringLiteral)
 	pieces   = regexp.MustCompile(`(?:` + stringLiteral + `)(?:[\s+\\]*(?:` + stringLiteral + `))*`)
+	// hexBytes matches what Python's hexlify prints, which as a literal is twice as many bytes.
+	hexBytes = regexp.MustCompile(`\bb["'](?:[[:xdigit:]]{2}){2,}["']`)
 	escaped  = regexp.MustCompile(`^\s*(?:\\x[[:xdigit:]]{2}\s*)+$`)
 )
 
@@ -37,6 +39,9 @@ const element = `-?(?:0[xX])?[[:xdigit:]]+[uU]?`
 func literal(code string) ([]byte, error) {
 	if escaped.MatchString(code) {
 		return decode.Hex(strings.ReplaceAll(code, `\x`, ""))
+	}
+	if hexBytes.MatchString(code) {
+		return nil, errors.New("its string may be hexadecimal or the bytes of those characters; if it is hexadecimal, remove the b before it")
 	}
 	var found [][]byte
 	for _, run := range pieces.FindAllString(code, -1) {
@@ -96,6 +101,8 @@ func stringBytes(run string) (data []byte, ok bool) {
 			}
 		case escaped.MatchString(body):
 			digits.WriteString(strings.ReplaceAll(body, `\x`, ""))
+		case strings.Contains(run, `\x`) && body != "": // Beside escapes, "cafe" is four characters.
+			return nil, false
 		default:
 			digits.WriteString(strings.ReplaceAll(body, "\\\n", ""))
 		}

@@ -27,6 +27,10 @@ var (
 	arrayStart = regexp.MustCompile(`[{\[]\s*(?:\(\w+\)\s*)?-?(?:0[xX][[:xdigit:]]+|\d+)\s*,`)
 	// stringOrComment matches strings too, so that no comment is found inside one.
 	stringOrComment = regexp.MustCompile(`"(?s:[^"\\]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|/\*(?s:.*?)(?:\*/|$)|//.*|#define\b|#.*`)
+	// directive matches the lines by which C's preprocessor adds or drops a part of an array.
+	directive = regexp.MustCompile(`^#(?:if|ifdef|ifndef|elif|else|endif|include)\b`)
+	// hexHeading matches a first word that is set apart as a label or an offset would be.
+	hexHeading = regexp.MustCompile(`^\s*(?:0x)?[[:xdigit:]]{4,16}(?::\s|  +[[:xdigit:]]{2}\s)`)
 	// notation matches a prefixed byte string, or the start of a map.
 	notation = regexp.MustCompile(`\b(?:h|b64|b32|h32)'|\{_?\s*(?:/[^/]*/\s*)*(?:-?\d+|"[^"]*")\s*(?:/[^/]*/\s*)*:`)
 	// beforeMap matches a label such as "INFO CoAP server identity: " or "kccs: |".
@@ -43,6 +47,8 @@ func Bytes(text string) ([]byte, error) {
 	}
 	data, notHex := decode.Hex(text)
 	switch {
+	case notHex == nil && !isDump(text) && hexHeading.MatchString(text):
+		return nil, errors.New("its first word may be a label, an offset or bytes; keep only the bytes, or give a dump from its start")
 	case notHex == nil && !isDump(text):
 		return data, nil
 	case len(text) > maxSize:
@@ -74,6 +80,9 @@ func withoutComments(text string) string {
 	return stringOrComment.ReplaceAllStringFunc(text, func(found string) string {
 		if found[0] == '"' || found[0] == '\'' {
 			return found
+		}
+		if directive.MatchString(found) {
+			return "#" // which no array or run of strings can span
 		}
 		return " "
 	})

@@ -50,6 +50,8 @@ var sameBytes = []string{
 	"INFO key [97, 4, fc, 41]",
 	"PRK_2e (4 bytes): 97 04 fc 41",
 	"key=9704fc41",
+	"key len=04\n97 04 fc 41",
+	"#ifndef KEY_H\n#define KEY_H\nuint8_t k[] = {0x97, 4, 252, 65};\n#endif",
 	"message_1 (CBOR Sequence) (4 bytes)\n97 04\nfc 41",
 	"msg1 (size 4):\n\t97 04 FC 41 ",
 	"priv:\n    97:04:\n    fc:41",
@@ -88,6 +90,13 @@ func TestWhatLooksLikeAnotherForm(t *testing.T) {
 
 func TestNothingIsGuessed(t *testing.T) {
 	for text, want := range map[string]string{
+		"k[] = {0x57,\n#ifdef A\n1,\n#else\n2,\n#endif\n};": "macro",
+		"msg_len=10\n57 58":                    "10 bytes, but has 2",
+		"length: 10 57 58":                     "10 bytes, but has 2",
+		"EAD1: 57 58":                          "a label, an offset or bytes",
+		"0010  57 58\n0012  59 60":             "a label, an offset or bytes",
+		`k = "\x57" "cafe";`:                   "not hexadecimal",
+		"b'5758596a'":                          "the b before",
 		"[10, 20, 57]":                         "decimal or hexadecimal",
 		"uint8_t k[] = {010, 57};":             "octal",
 		"uint8_t k[] = {0x57, 0x100};":         "number 2 of the array is not a byte",
