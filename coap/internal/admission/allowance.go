@@ -67,8 +67,8 @@ func (a *allowance) take(to messaging.Remote, size int) bool {
 	return true
 }
 
-// giveBack undoes take for an address that has since been proven. Honest peers
-// therefore use none of the allowance up, however many of them share an address.
+// giveBack undoes take for an address that has since been proven. An honest peer
+// therefore costs the allowance only what refills during its round trip.
 func (a *allowance) giveBack(to messaging.Remote, l loan) {
 	if l.size == 0 {
 		return
