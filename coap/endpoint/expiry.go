@@ -65,7 +65,7 @@ func (id Identity) Expiries(peers ...*cred.Credential) []Expiry {
 	for _, key := range id.EDHOC.Keys() {
 		own.addCredential(OwnExpiry, key.Credential())
 		for i, der := range key.Credential().Chain() {
-			if c, err := x509.ParseCertificate(der); err == nil && i > 0 {
+			if c, err := pki.ParseCertificate(der); err == nil && i > 0 {
 				cas.addCA(c)
 			}
 		}

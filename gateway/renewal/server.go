@@ -248,7 +248,13 @@ func renewsAny(stock, held []*x509.Certificate, now time.Time) bool {
 }
 
 // parseAll returns nil for a chain that only an application's own parser reads.
-func parseAll(chain [][]byte) []*x509.Certificate {
-	certs, _ := x509.ParseCertificates(slices.Concat(chain...))
+func parseAll(chain [][]byte) (certs []*x509.Certificate) {
+	for _, der := range chain {
+		c, err := pki.ParseCertificate(der)
+		if err != nil {
+			return nil
+		}
+		certs = append(certs, c)
+	}
 	return certs
 }

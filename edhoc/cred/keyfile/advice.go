@@ -1,8 +1,9 @@
 package keyfile
 
 import (
-	"crypto/x509"
 	"fmt"
+
+	"github.com/tarn/tarn/edhoc/cred/pki"
 )
 
 // An unclearPeer is a certificate with CA:TRUE and no key usage. It was taken for
@@ -18,7 +19,7 @@ func (peers unclearPeers) advice(chain [][]byte) string {
 		return adviseDeclaring(peers[0].path)
 	}
 	for _, der := range chain {
-		c, err := x509.ParseCertificate(der)
+		c, err := pki.ParseCertificate(der)
 		if err != nil || selfIssued(c) {
 			break
 		}

@@ -82,7 +82,7 @@ func (f file) holders() (all []cred.Fingerprint, _ error) {
 	}
 	var previous *x509.Certificate
 	for _, der := range f.Certificates {
-		c, err := x509.ParseCertificate(der)
+		c, err := pki.ParseCertificate(der)
 		if err != nil {
 			return nil, err
 		}

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/edhoc/cred/pki"
@@ -106,22 +107,40 @@ func TestCertificatesFromElsewhere(t *testing.T) {
 	must.Fail(t, err, "cut short")
 }
 
+// OpenSSL made these. Every point is compressed, the CA's with an odd y, and every serial number is negative.
+func TestCompressedPointsAndNegativeSerialNumbers(t *testing.T) {
+	for _, name := range []string{"negative-serial.crt", "compressed.crt", "terse-device.crt"} {
+		if got := must.Get(LoadTrust(foreign(name))).Credentials()[0].Chain()[0]; !bytes.Equal(got, der("foreign/"+name)) {
+			t.Errorf("%s is not kept as it was issued", name)
+		}
+	}
+	leaf, now := der("foreign/terse-device.crt"), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	anchors := must.Get(pki.NewAnchors(der("foreign/terse-ca.crt")))
+	must.Get(anchors.Verify([][]byte{leaf}, now))
+	_, err := anchors.Verify([][]byte{bytes.Replace(leaf, []byte{asn1.TagInteger, 1, 0xfb}, []byte{asn1.TagInteger, 1, 5}, 1)}, now)
+	must.Fail(t, err, "verification")
+
+	revoking := must.Get(anchors.WithCRL(must.Get(Read(foreign("terse.crl"))).CRLs[0]))
+	_, listed := revoking.Judge(pki.OutlineOf(must.Get(pki.Parse(leaf))))
+	if !revoking.Revoked([][]byte{leaf}) || !listed {
+		t.Error("a negative serial number escapes its revocation list")
+	}
+}
+
 func TestASoundFileIsNamedAndNotCalledDamaged(t *testing.T) {
 	for want, data := range map[string][]byte{
-		"negative serial number": sample("foreign/negative-serial.crt"),
-		"compressed":             sample("foreign/compressed.crt"),
-		"nsCertType":             sample("foreign/critical-nscerttype.crt"),
-		"SLH-DSA":                sample("foreign/SLH-DSA.pem"),
-		"is encrypted":           sample("foreign/encrypted.der"),
-		"openssl req":            sample("foreign/request.der"),
-		"openssl pkcs7":          sample("foreign/bundle.p7b"),
-		"32 bare bytes":          sample("foreign/device-scalar.hex"),
-		"base64 -d":              base64.StdEncoding.AppendEncode(nil, der("gateway.crt")),
-		"JSON Web Key":           []byte(`{"kty": "EC", "crv": "P-256"}`),
-		"aiocoap":                []byte(`{"coap://a/*": {"edhoc-oscore": {"peer_cred": {14: {}}}}}`),
-		"Ariel OS":               []byte("- kccs: |\n    {2: \"a\"}\n  scope: allow-all\n"),
-		"Java key store":         {0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2},
-		"only refers":            []byte("{4: h'07'}"),
+		"nsCertType":     sample("foreign/critical-nscerttype.crt"),
+		"SLH-DSA":        sample("foreign/SLH-DSA.pem"),
+		"is encrypted":   sample("foreign/encrypted.der"),
+		"openssl req":    sample("foreign/request.der"),
+		"openssl pkcs7":  sample("foreign/bundle.p7b"),
+		"32 bare bytes":  sample("foreign/device-scalar.hex"),
+		"base64 -d":      base64.StdEncoding.AppendEncode(nil, der("gateway.crt")),
+		"JSON Web Key":   []byte(`{"kty": "EC", "crv": "P-256"}`),
+		"aiocoap":        []byte(`{"coap://a/*": {"edhoc-oscore": {"peer_cred": {14: {}}}}}`),
+		"Ariel OS":       []byte("- kccs: |\n    {2: \"a\"}\n  scope: allow-all\n"),
+		"Java key store": {0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2},
+		"only refers":    []byte("{4: h'07'}"),
 	} {
 		_, err := LoadTrust(saved(t, data))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "damaged") {

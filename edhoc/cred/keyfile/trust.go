@@ -139,7 +139,7 @@ func (t *trusted) addFile(f file) error {
 		t.addPeer(reread(c), f)
 	}
 	for rest := f.Certificates; len(rest) > 0; {
-		first, err := x509.ParseCertificate(rest[0])
+		first, err := pki.ParseCertificate(rest[0])
 		if err != nil {
 			return err
 		}
@@ -200,7 +200,7 @@ func isCA(c *x509.Certificate) bool { return c.IsCA && c.KeyUsage&x509.KeyUsageC
 // inChainOf reports whether a certificate that follows a leaf is just its chain. A
 // self-issued leaf needs none, so after it whatever may be another peer's is one.
 func inChainOf(leaf *x509.Certificate, der []byte) bool {
-	c, err := x509.ParseCertificate(der)
+	c, err := pki.ParseCertificate(der)
 	return err == nil && (isCA(c) || c.IsCA && !selfIssued(leaf))
 }
 

@@ -46,7 +46,7 @@ func (c *Contents) chain() ([][]byte, error) {
 	}
 	var previous *x509.Certificate
 	for _, der := range c.Certificates {
-		cert, err := x509.ParseCertificate(der)
+		cert, err := pki.ParseCertificate(der)
 		if err != nil {
 			return nil, err
 		}
@@ -84,8 +84,8 @@ func ReplaceChain(chain [][]byte, paths ...string) (path string, err error) {
 }
 
 func sameKey(first, second []byte) bool {
-	c, err1 := x509.ParseCertificate(first)
-	d, err2 := x509.ParseCertificate(second)
+	c, err1 := pki.ParseCertificate(first)
+	d, err2 := pki.ParseCertificate(second)
 	return err1 == nil && err2 == nil && pki.KeyFingerprint(c) == pki.KeyFingerprint(d)
 }
 

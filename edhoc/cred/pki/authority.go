@@ -98,7 +98,7 @@ func (a *Authority) intermediates() (chain [][]byte) {
 // checkIssued refuses a new certificate that the limits of the CAs above it would
 // make useless to its holder.
 func (a *Authority) checkIssued(der []byte) error {
-	issued, err := x509.ParseCertificate(der)
+	issued, err := ParseCertificate(der)
 	if err != nil {
 		return err
 	}

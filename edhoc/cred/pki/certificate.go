@@ -3,11 +3,8 @@ package pki
 import (
 	"bytes"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/asn1"
 	"errors"
 	"fmt"
-	"math/big"
 	"slices"
 
 	"github.com/tarn/tarn/edhoc/cred"
@@ -26,41 +23,6 @@ func Parse(chain ...[]byte) (*cred.Credential, error) {
 		return nil, fmt.Errorf("pki: %w", err)
 	}
 	return cred.FromCertificate(leaf)
-}
-
-// ParseCertificate is x509.ParseCertificate, but its error tells a damaged certificate
-// from a whole one that cannot be used. The error reads on from "certificate 1".
-func ParseCertificate(der []byte) (*x509.Certificate, error) {
-	c, err := x509.ParseCertificate(der)
-	if err == nil {
-		return c, nil
-	}
-	var outline struct {
-		Body struct {
-			Version                              int `asn1:"optional,explicit,tag:0"`
-			Serial                               *big.Int
-			Algorithm, Issuer, Validity, Subject asn1.RawValue
-			Key                                  subjectPublicKeyInfo
-		}
-		Algorithm pkix.AlgorithmIdentifier
-		Signature asn1.BitString
-	}
-	if unmarshal(der, &outline) != nil {
-		return nil, fmt.Errorf("is damaged: %w", err)
-	}
-	if info := outline.Body.Key; info.Algorithm.Algorithm.Equal(oidECPublicKey) {
-		a, keyErr := algorithmNamed(info.Algorithm)
-		if keyErr == nil {
-			_, keyErr = a.publicKey(info.Key.Bytes)
-		}
-		switch {
-		case keyErr != nil:
-			return nil, fmt.Errorf("has a public key that cannot be used: %w", keyErr)
-		case info.Key.Bytes[0] != 4:
-			return nil, errors.New(`has its public key as a compressed or hybrid point, which is not supported; issue it again after "openssl pkey -ec_conv_form uncompressed"`)
-		}
-	}
-	return nil, fmt.Errorf("is refused by Go's X.509 parser, which is stricter than OpenSSL's, and must be issued again: %w", err)
 }
 
 func parseChain(chain [][]byte) ([]*x509.Certificate, error) {

@@ -26,7 +26,7 @@ type signer struct{ subject, key string }
 // revoked is a CRL, indexed. The values are the dates of revocation.
 type revoked struct {
 	*CRL
-	serials  map[string]time.Time
+	serials  map[string]time.Time // by magnitude, which is all that an Outline keeps
 	families map[family]time.Time
 }
 
@@ -34,7 +34,7 @@ func indexCRL(l *CRL) *revoked {
 	r := &revoked{l, map[string]time.Time{}, map[family]time.Time{}}
 	for _, entry := range l.tbs.Revoked {
 		if entry.superseded() {
-			r.serials[entry.Serial.String()] = entry.Date
+			r.serials[string(entry.Serial.Bytes())] = entry.Date
 		} else {
 			r.families[familyOf(entry.Serial)] = entry.Date
 		}
@@ -150,7 +150,7 @@ func (r revocations) listed(issuer []byte, serial *big.Int) (time.Time, bool) {
 		if date, ok := list.families[familyOf(serial)]; ok {
 			return date, true
 		}
-		if date, ok := list.serials[serial.String()]; ok {
+		if date, ok := list.serials[string(serial.Bytes())]; ok {
 			return date, true
 		}
 	}

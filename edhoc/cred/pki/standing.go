@@ -15,7 +15,7 @@ func IsCA(c *cred.Credential) bool {
 	if c.Chain() == nil {
 		return false
 	}
-	leaf, err := x509.ParseCertificate(c.Chain()[0])
+	leaf, err := ParseCertificate(c.Chain()[0])
 	return err == nil && leaf.IsCA && leaf.KeyUsage&x509.KeyUsageCertSign != 0
 }
 
@@ -27,7 +27,7 @@ type Outline string
 func OutlineOf(c *cred.Credential) Outline {
 	var b []byte
 	for _, der := range c.Chain() {
-		parsed, err := x509.ParseCertificate(der)
+		parsed, err := ParseCertificate(der)
 		if err != nil {
 			return ""
 		}

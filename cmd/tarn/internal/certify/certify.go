@@ -37,7 +37,7 @@ type Certificate struct {
 
 // Leaf returns the first certificate.
 func (c Certificate) Leaf() *x509.Certificate {
-	leaf, _ := x509.ParseCertificate(c.Chain[0]) // It was parsed when it was loaded or signed.
+	leaf, _ := pki.ParseCertificate(c.Chain[0]) // It was parsed when it was loaded or signed.
 	return leaf
 }
 
@@ -56,7 +56,7 @@ func Load(operands []string) (all []Certificate, _ error) {
 			if secret {
 				return nil, fmt.Errorf("%s: %w", path, ErrSecret)
 			}
-			if _, err := x509.ParseCertificate(chain[0]); err != nil {
+			if _, err := pki.ParseCertificate(chain[0]); err != nil {
 				return nil, fmt.Errorf("%s: %w", path, err)
 			}
 			all = append(all, Certificate{path, chain})

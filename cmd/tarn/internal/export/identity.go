@@ -89,7 +89,7 @@ func ofBareKey(bare keyfile.BareKey, beside []*cred.Credential) (*Identity, erro
 func certified(chain [][]byte) (*cred.Credential, error) {
 	var certs []*x509.Certificate
 	for i, der := range chain {
-		c, err := x509.ParseCertificate(der)
+		c, err := pki.ParseCertificate(der)
 		if err != nil {
 			return nil, err
 		}

@@ -114,7 +114,7 @@ func (s *Section) addExpiry(t time.Time) {
 
 func certificate(der []byte) (Section, error) {
 	s := Section{Title: "certificate (public; not validated here)"}
-	parsed, err := x509.ParseCertificate(der)
+	parsed, err := pki.ParseCertificate(der)
 	if err != nil {
 		return s, err
 	}

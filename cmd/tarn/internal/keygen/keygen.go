@@ -5,7 +5,6 @@ package keygen
 import (
 	"cmp"
 	"crypto/rand"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -141,7 +140,7 @@ func (r Request) publicFile(key *cred.Key) (public File, err error) {
 func validUntil(chain [][]byte) string {
 	var end time.Time
 	for _, der := range chain {
-		if c, err := x509.ParseCertificate(der); err == nil && (end.IsZero() || c.NotAfter.Before(end)) {
+		if c, err := pki.ParseCertificate(der); err == nil && (end.IsZero() || c.NotAfter.Before(end)) {
 			end = c.NotAfter
 		}
 	}

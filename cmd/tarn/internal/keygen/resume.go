@@ -3,7 +3,6 @@ package keygen
 import (
 	"bytes"
 	"cmp"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -109,7 +108,7 @@ func issuerOf(c *cred.Credential) []byte {
 	if c.Chain() == nil {
 		return nil
 	}
-	leaf, err := x509.ParseCertificate(c.Chain()[0])
+	leaf, err := pki.ParseCertificate(c.Chain()[0])
 	if err != nil {
 		return nil
 	}
