@@ -129,18 +129,19 @@ func TestCompressedPointsAndNegativeSerialNumbers(t *testing.T) {
 
 func TestASoundFileIsNamedAndNotCalledDamaged(t *testing.T) {
 	for want, data := range map[string][]byte{
-		"nsCertType":     sample("foreign/critical-nscerttype.crt"),
-		"SLH-DSA":        sample("foreign/SLH-DSA.pem"),
-		"is encrypted":   sample("foreign/encrypted.der"),
-		"openssl req":    sample("foreign/request.der"),
-		"openssl pkcs7":  sample("foreign/bundle.p7b"),
-		"32 bare bytes":  sample("foreign/device-scalar.hex"),
-		"base64 -d":      base64.StdEncoding.AppendEncode(nil, der("gateway.crt")),
-		"JSON Web Key":   []byte(`{"kty": "EC", "crv": "P-256"}`),
-		"aiocoap":        []byte(`{"coap://a/*": {"edhoc-oscore": {"peer_cred": {14: {}}}}}`),
-		"Ariel OS":       []byte("- kccs: |\n    {2: \"a\"}\n  scope: allow-all\n"),
-		"Java key store": {0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2},
-		"only refers":    []byte("{4: h'07'}"),
+		"nsCertType":       sample("foreign/critical-nscerttype.crt"),
+		"SLH-DSA":          sample("foreign/SLH-DSA.pem"),
+		"is encrypted":     sample("foreign/encrypted.der"),
+		"openssl req":      sample("foreign/request.der"),
+		"openssl pkcs7":    sample("foreign/bundle.p7b"),
+		"32 bare bytes":    sample("foreign/device-scalar.hex"),
+		"base64 -d":        base64.StdEncoding.AppendEncode(nil, der("gateway.crt")),
+		"JSON Web Key":     []byte(`{"kty": "EC", "crv": "P-256"}`),
+		"aiocoap":          []byte(`{"coap://a/*": {"edhoc-oscore": {"peer_cred": {14: {}}}}}`),
+		"Ariel OS":         []byte("- kccs: |\n    {2: \"a\"}\n  scope: allow-all\n"),
+		"Java key store":   {0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2},
+		"--oscore-context": []byte("master_secret,hex,\"0102\"\nsender_id,hex,\"01\"\n"),
+		"only refers":      []byte("{4: h'07'}"),
 	} {
 		_, err := LoadTrust(saved(t, data))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "damaged") {
@@ -175,6 +176,35 @@ func TestABareKeyTakesItsAlgorithmFromItsCredential(t *testing.T) {
 	must.Fail(t, err, "together with its credential")
 	_, err = LoadKey(foreign("device-scalar.hex"), ccs, saved(t, []byte("{4: h'08'}")))
 	must.Fail(t, err, "refers to none")
+}
+
+func TestABarePublicKeyBesideItsPrivateKey(t *testing.T) {
+	for _, name := range []string{"x25519.pem", "x448.pem", "ed25519.pem", "ed448.pem", "p256.pem"} {
+		want := must.Get(LoadKey(testdata(name)))
+		bare := want.Private().Public().Bytes()
+		if name == "p256.pem" {
+			bare = bare[1:33] // x, as lakers has it
+		}
+		private, public := saved(t, must.Get(want.Private().Secret())), saved(t, bare)
+		for _, paths := range [][]string{{private, public}, {public, private}, {public, private, saved(t, want.Credential().Bytes())}, {testdata(name), public}} {
+			if got := must.Get(LoadKey(paths...)); !got.Credential().Equal(want.Credential()) {
+				t.Errorf("%s: got %v", name, got)
+			}
+		}
+		_, err := LoadKey(private, saved(t, flipped(bare, 2)))
+		must.Fail(t, err, "bare bytes")
+		_, err = LoadKey(public, saved(t, want.Credential().Bytes()))
+		must.Fail(t, err, "its secret key was not given")
+	}
+}
+
+func TestAFileOfAKnownFormIsNoBarePublicKey(t *testing.T) {
+	const mldsa44Size = 1312
+	id := cred.KidID(make([]byte, mldsa44Size-5)).Bytes()
+	_, err := LoadTrust(saved(t, id))
+	if len(id) != mldsa44Size || err == nil {
+		t.Errorf("an ID_CRED of %d bytes gives %v", len(id), err)
+	}
 }
 
 func TestAnIDCredSaysHowAKeyIsPresented(t *testing.T) {

@@ -2,7 +2,6 @@ package keyfile
 
 import (
 	"bytes"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -29,8 +28,9 @@ func LoadKey(paths ...string) (*cred.Key, error) {
 //
 // A private key in a foreign form is joined to each credential of that key in
 // any of the files. If there is none it gets a CCS, the same one that LoadTrust
-// makes of its public key. A private key of bare bytes needs its credential, which
-// tells the algorithm. A file with a kid or an x5t as ID_CRED says how its key is presented.
+// makes of its public key. A private key of bare bytes needs its credential or its
+// bare public key, which tells the algorithm. A file with a kid or an x5t as ID_CRED says
+// how its key is presented.
 func LoadKeys(paths ...string) (keys []*cred.Key, err error) {
 	files, err := list(paths, ".key")
 	if err != nil {
@@ -49,15 +49,8 @@ func LoadKeys(paths ...string) (keys []*cred.Key, err error) {
 			unpaired = append(unpaired, sourced{c, f.path})
 		}
 	}
-	for _, f := range files {
-		if f.loose == nil || f.loose.isID() {
-			continue
-		}
-		private, err := f.loose.privateKeyOf(unpaired)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", f.path, err)
-		}
-		f.Private = []BareKey{{Key: private}}
+	if err := explainLoose(files, unpaired); err != nil {
+		return nil, err
 	}
 	for _, f := range files {
 		keys = append(keys, f.Keys...)
@@ -115,7 +108,7 @@ func (f file) ownCredentials() ([]*cred.Credential, error) {
 	if err == nil {
 		return append(f.Credentials, c), nil
 	}
-	if first, damage := x509.ParseCertificate(f.Certificates[0]); damage == nil && isCA(first) {
+	if first, damage := pki.ParseCertificate(f.Certificates[0]); damage == nil && isCA(first) {
 		return nil, errors.New("it is a CA's, which issues certificates and takes no part in a handshake")
 	}
 	return nil, err

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tarn/tarn/edhoc/cred"
+	"github.com/tarn/tarn/internal/cbor"
 )
 
 // looseBytes is the error for bytes that are no key or credential by themselves.
@@ -32,12 +33,65 @@ func (l *looseBytes) Error() string {
 		return l.cause.Error()
 	}
 	return fmt.Sprintf("it is %d bare bytes, which tell neither an algorithm nor whether they are secret; "+
-		"give a private key together with its credential, and for a peer its credential, or its public key in PEM or as a COSE_Key", len(unwrapped(l.data)))
+		"give a private key together with its credential or public key, and for a peer its credential, or its public key in PEM or as a COSE_Key: "+
+		"{1: 1, -1: 4, -2: h'...'} for X25519, and the same with 6 in place of 4 for Ed25519", len(unwrapped(l.data)))
+}
+
+// explainLoose finds the private keys among files of bare bytes, and checks that the
+// others are public keys that belong to them or to the credentials.
+func explainLoose(files []file, credentials []sourced) error {
+	var owners []*cred.Credential
+	known := map[cred.Fingerprint]bool{}
+	for _, c := range credentials {
+		owners, known[c.Fingerprint()] = append(owners, c.Credential), true
+	}
+	var bare []file
+	for _, f := range files {
+		if f.loose != nil && !f.loose.isID() {
+			bare, owners = append(bare, f), append(owners, f.loose.asCurveKeys()...)
+		}
+		for _, private := range f.Private {
+			known[private.Key.Public().Fingerprint()] = true
+		}
+	}
+	for _, f := range bare {
+		if key, ok := f.loose.privateKeyOf(owners); ok {
+			f.Private, known[key.Public().Fingerprint()] = []BareKey{{Key: key}}, true
+		}
+	}
+	for _, f := range bare {
+		switch {
+		case f.Private != nil:
+		case slices.ContainsFunc(f.loose.asCurveKeys(), func(c *cred.Credential) bool { return known[c.Fingerprint()] }):
+		case credentials != nil && f.loose.mayBeKey():
+			return fmt.Errorf("%s: its %d bytes are not the private key of any credential that was given", f.path, len(unwrapped(f.loose.data)))
+		default:
+			return fmt.Errorf("%s: %w", f.path, f.loose)
+		}
+	}
+	return nil
+}
+
+// asCurveKeys reads the bytes as the public key of each curve that they fit. For a NIST
+// curve that is the x-coordinate.
+func (l *looseBytes) asCurveKeys() (readings []*cred.Credential) {
+	const labelKty, labelCrv, labelX, okp, ec2 = 1, -1, -2, 1, 2 // RFC 9053, Section 7
+	for _, curve := range [][2]int64{{ec2, 1}, {ec2, 2}, {okp, 4}, {okp, 5}, {okp, 6}, {okp, 7}} {
+		encoded := cbor.AppendMap(nil, 3)
+		for _, n := range []int64{labelKty, curve[0], labelCrv, curve[1], labelX} {
+			encoded = cbor.AppendInt(encoded, n)
+		}
+		var c Contents
+		if c.addCOSEKey(cbor.AppendBytes(encoded, l.data)) == nil {
+			readings = append(readings, c.Credentials...)
+		}
+	}
+	return readings
 }
 
 // privateKeyOf reads the bytes as the private key of one of the credentials. It can
 // try several forms without guessing, since only the right one gives the public key.
-func (l *looseBytes) privateKeyOf(credentials []sourced) (cred.PrivateKey, error) {
+func (l *looseBytes) privateKeyOf(credentials []*cred.Credential) (_ cred.PrivateKey, ok bool) {
 	data := unwrapped(l.data)
 	unsigned := bytes.TrimPrefix(data, []byte{0}) // Java and OpenSSL put a zero before a high bit
 	for _, c := range credentials {
@@ -47,14 +101,11 @@ func (l *looseBytes) privateKeyOf(credentials []sourced) (cred.PrivateKey, error
 		seed := bytes.TrimSuffix(data, c.PublicKey().Bytes()) // libsodium and Go put the public key after it
 		for _, secret := range [][]byte{l.data, data, unsigned, seed} {
 			if key, err := c.ParsePrivateKey(secret); err == nil && key.Public().Fingerprint() == c.Fingerprint() {
-				return key, nil
+				return key, true
 			}
 		}
 	}
-	if credentials != nil && l.mayBeKey() {
-		return cred.PrivateKey{}, fmt.Errorf("its %d bytes are not the private key of any credential that was given", len(data))
-	}
-	return cred.PrivateKey{}, l
+	return cred.PrivateKey{}, false
 }
 
 // present has the key that an ID_CRED refers to send it. A lone key without a kid takes any.

@@ -27,7 +27,7 @@ func read(path string) (*Contents, error) {
 		return nil, err
 	}
 	c, err := Parse(data)
-	if loose, ok := errors.AsType[*looseBytes](err); ok {
+	if loose, ok := errors.AsType[*looseBytes](err); ok && errors.Is(err, ErrUnrecognised) {
 		if key, ok := barePublicKey(loose.data); ok {
 			c = &Contents{}
 			err = c.addPublicKeys(key)

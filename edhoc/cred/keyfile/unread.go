@@ -61,6 +61,7 @@ var otherTextForms = []struct {
 }{
 	{regexp.MustCompile(`^\s*(?:ssh-|ecdsa-sha2-|---- BEGIN SSH2)`), errOpenSSH},
 	{regexp.MustCompile(`^\s*\{(?s:.*)"kty"\s*:\s*"`), errors.New(`it is a JSON Web Key; "step crypto key format --pem FILE", of smallstep's tools, converts it`)},
+	{regexp.MustCompile(`(?m)^\s*master_secret\s*,`), errors.New("it is an OSCORE context of libcoap, which is secret; --oscore-context takes it")},
 	{regexp.MustCompile(`"(?:own_cred|peer_cred)"\s*:`), errors.New("it is a credentials file of aiocoap; put the value of one own_cred or peer_cred, {14: ...}, in a file of its own")},
 	{regexp.MustCompile(`(?m)^\s*- +(?:kccs|from|scope):`), errors.New("it is a peers.yml of Ariel OS; put the value of one kccs in a file of its own")},
 }
