@@ -114,5 +114,8 @@ func explainIdentity(e *endpoint.IdentityError) error {
 	if unread, ok := errors.AsType[*fs.PathError](err); ok {
 		err = inout.FileError("read", unread.Path, unread)
 	}
+	if _, ok := errors.AsType[*keyfile.DistrustError](e.Err); ok {
+		return withHint(err, `--distrust takes a .cred file, a revocation list, or a whole fingerprint as "tarn inspect" shows it`)
+	}
 	return withHint(err, `--key takes a .key file from "tarn keygen", and --trust the other side's .cred file; "tarn inspect" says what a file is`)
 }

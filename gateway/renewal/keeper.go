@@ -111,6 +111,7 @@ func (k *Keeper) run(ctx context.Context, told, stopping <-chan struct{}) {
 
 func (k *Keeper) fetchNews(ctx context.Context, fetched map[news]time.Time) {
 	waiting, now := news(k.waiting.Swap(0)), wallclock.Now()
+	server := k.server.Load() // A renewal ends the session, and forgets it.
 	due := func(kind news) bool {
 		if waiting&kind == 0 || now.Sub(fetched[kind]).Abs() < pause {
 			return false
@@ -122,7 +123,7 @@ func (k *Keeper) fetchNews(ctx context.Context, fetched map[news]time.Time) {
 		_, err := k.RenewCertificate(ctx)
 		k.report(err)
 	}
-	if server := k.server.Load(); due(newServerKey) && server != nil && k.pins(server) {
+	if server != nil && k.pins(server) && due(newServerKey) {
 		_, err := k.LearnSuccessor(ctx)
 		k.report(err)
 	}

@@ -42,6 +42,7 @@ type site struct {
 }
 
 func newSite(t *testing.T, profile string) *site {
+	t.Helper()
 	now := time.Now()
 	s := &site{t: t, dir: t.TempDir(), gateway: newKey(profile, "gateway"), server: endpoint.Defaults(), device: endpoint.Defaults()}
 	s.ca = must.Get(pki.NewRoot("fleet", must.Get(sig.Ed25519().GenerateKey(rand.Reader)), now.Add(-400*day), now.Add(4000*day)))
@@ -70,7 +71,7 @@ func (s *site) start(handler coap.Handler) *Keeper {
 	}
 	socket := must.Get(net.ListenPacket("udp", "127.0.0.1:0"))
 	server := &coap.Server{EDHOC: identity.EDHOC, Handler: handler, Resumptions: 6, Reverse: s.server.Reverse}
-	go server.Serve(socket)
+	go func() { _ = server.Serve(socket) }() // It ends with ErrServerClosed.
 	s.t.Cleanup(func() { server.Close() })
 	k := &Keeper{Settings: s.device, Identity: must.Get(s.device.Load(0)), Failed: func(err error) { s.t.Error(err) }}
 	k.Client = &coap.Client{Servers: []string{"coap://" + socket.LocalAddr().String()}, EDHOC: k.Identity.EDHOC, Resumptions: 6, Reverse: s.device.Reverse}
@@ -89,13 +90,18 @@ func endSeen(t *testing.T, k *Keeper) string {
 }
 
 func TestARunningClientMovesToItsRenewedCertificateAndLosesNoRequest(t *testing.T) {
-	s := newSite(t, "pq-kem")
+	s, next := newSite(t, "pq-kem"), newKey("pq-kem", "gateway")
+	s.server.OldKeys, s.server.Keys = s.server.Keys, s.write("new.key", must.Get(next.MarshalPEM()))
 	k := s.start(nil)
-	defer k.Start(t.Context())()
+	stop := k.Start(t.Context())
 	first := endSeen(t, k)
 	seen := first
 	for deadline := time.Now().Add(time.Minute); seen == first && time.Now().Before(deadline); {
 		seen = endSeen(t, k)
+	}
+	stop()
+	if trusted := must.Get(keyfile.LoadTrust(s.device.Trust...)).Credentials(); !trusted[0].Equal(next.Credential()) {
+		t.Error("the gateway's new key, which was news at the same time, was not learned")
 	}
 	if saved := must.Get(keyfile.LoadKey(s.device.Keys...)).Credential().NotAfter(); time.Until(saved) < 300*day || seen != saved.UTC().String() {
 		t.Errorf("the file has a certificate until %v, and the server sees one until %s", saved, seen)

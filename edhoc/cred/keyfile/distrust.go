@@ -9,11 +9,12 @@ import (
 
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/edhoc/cred/pki"
+	"github.com/tarn/tarn/internal/file/wholefile"
 	"github.com/tarn/tarn/internal/text/decode"
 )
 
 // LoadTrustExcept is [LoadTrust], less the peers that distrust names. Each of those is a
-// fingerprint, a file or a folder. A file holds revocation lists, or credentials, keys or
+// fingerprint, a file or a folder. A file holds fingerprints, one a line, revocation lists, or credentials, keys or
 // certificates whose keys are then refused under whatever credential. With a CA's key goes
 // all that was issued under it. A certificate's issuers that follow it in a file are its
 // chain, and stay trusted.
@@ -23,10 +24,15 @@ func LoadTrustExcept(trust, distrust []string) (*cred.Set, error) {
 		return nil, err
 	}
 	if err := t.addDistrusted(distrust); err != nil {
-		return nil, err
+		return nil, &DistrustError{err}
 	}
 	return t.set()
 }
+
+// A DistrustError reports that one of the files to distrust cannot be read.
+type DistrustError struct{ error }
+
+func (e *DistrustError) Unwrap() error { return e.error }
 
 // ParseFingerprint reads 64 hexadecimal digits, which may follow "id:" as in an access
 // rule. It reports false for anything else, which [LoadTrustExcept] takes for a path.
@@ -48,17 +54,55 @@ func (t *trusted) addDistrusted(entries []string) error {
 		}
 	}
 	// A file that is passed over here would let a peer in, so a folder's keys count too.
-	files, err := readAll(paths, append([]string{".key"}, trustExtensions...)...)
+	files, err := list(paths, append([]string{".key", ".txt"}, trustExtensions...)...)
 	if err != nil {
 		return err
 	}
 	for _, f := range files {
-		fingerprints, err := f.holders()
+		data, err := wholefile.Read(f.path, maxFileSize)
 		if err != nil {
+			return err
+		}
+		if err := t.addDistrustedFile(f, data); err != nil {
 			return fmt.Errorf("%s: %w", f.path, err)
 		}
-		t.distrusted = append(t.distrusted, fingerprints...)
-		t.addCRLs(f)
+	}
+	return nil
+}
+
+func (t *trusted) addDistrustedFile(f file, data []byte) (err error) {
+	f.Contents, err = Parse(data)
+	if err != nil {
+		return t.addFingerprints(data, err)
+	}
+	fingerprints, err := f.holders()
+	t.distrusted = append(t.distrusted, fingerprints...)
+	t.addCRLs(f)
+	return err
+}
+
+// addFingerprints reads a list with one on each line. If the data does not begin as such a
+// list, the error is otherwise.
+func (t *trusted) addFingerprints(data []byte, otherwise error) error {
+	text, err := decode.Text(data)
+	if err != nil {
+		return otherwise
+	}
+	begun := false
+	for i, line := range strings.Split(strings.ReplaceAll(string(text), "\r\n", "\n"), "\n") {
+		entry, _, _ := strings.Cut(line, "#")
+		f, ok := ParseFingerprint(entry)
+		switch {
+		case strings.Contains(line, "\r"):
+			return fmt.Errorf("line %d has a stray carriage return", i+1)
+		case ok:
+			t.distrusted, begun = append(t.distrusted, f), true
+		case strings.TrimSpace(entry) == "":
+		case begun:
+			return fmt.Errorf("line %d is not a fingerprint, which has 64 hexadecimal digits", i+1)
+		default:
+			return otherwise
+		}
 	}
 	return nil
 }

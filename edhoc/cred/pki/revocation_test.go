@@ -15,8 +15,8 @@ import (
 	"github.com/tarn/tarn/sig"
 )
 
-func newCA(name string) *Authority {
-	return must.Get(NewRoot(name, must.Get(sig.Ed25519().GenerateKey(rand.Reader)), start, end))
+func newCA() *Authority {
+	return must.Get(NewRoot("fleet", must.Get(sig.Ed25519().GenerateKey(rand.Reader)), start, end))
 }
 
 func (a *Authority) device() [][]byte {
@@ -29,7 +29,7 @@ func (a *Authority) list(previous *CRL, chains ...[][]byte) *CRL {
 }
 
 func TestRevokingOneCertificateRevokesAllOfItsRenewals(t *testing.T) {
-	ca := newCA("fleet")
+	ca := newCA()
 	first, other := ca.device(), ca.device()
 	second := must.Get(ca.Renew(first, now, 0))
 	third := must.Get(ca.Renew(second, now, 0))
@@ -85,7 +85,7 @@ func TestListsOfAnotherIssuer(t *testing.T) {
 }
 
 func TestOnlyTheLatestListOfTheCAItselfCounts(t *testing.T) {
-	ca := newCA("fleet")
+	ca := newCA()
 	device, anchors := ca.device(), must.Get(NewAnchors(ca.Certificate()))
 	older := ca.list(nil)
 	newer := ca.list(older, device)
@@ -96,7 +96,7 @@ func TestOnlyTheLatestListOfTheCAItselfCounts(t *testing.T) {
 	}
 	_, err := must.Get(anchors.WithCRL(older)).WithCRL(ca.list(nil, device))
 	must.Fail(t, err, "neither is the later")
-	_, err = anchors.WithCRL(newCA("fleet").list(nil))
+	_, err = anchors.WithCRL(newCA().list(nil))
 	must.Fail(t, err, "signature is wrong")
 }
 
@@ -115,7 +115,7 @@ func TestASessionIsHeldToARootThatIsAddedLater(t *testing.T) {
 }
 
 func TestRefreshTakesOnlyWhatTheSameCASigned(t *testing.T) {
-	ca, impostor := newCA("fleet"), newCA("fleet")
+	ca, impostor := newCA(), newCA()
 	held := ca.device()
 	key := must.Get(Parse(held...)).PublicKey()
 	issue := func(by *Authority, name string, notBefore time.Time) []byte {
@@ -134,7 +134,7 @@ func TestRefreshTakesOnlyWhatTheSameCASigned(t *testing.T) {
 }
 
 func FuzzParseCRL(f *testing.F) {
-	ca := newCA("fleet")
+	ca := newCA()
 	anchors := must.Get(NewAnchors(ca.Certificate()))
 	f.Add(must.Get(ca.Revoke(nil, [][][]byte{ca.device()}, now, end)))
 	f.Fuzz(func(t *testing.T, der []byte) {

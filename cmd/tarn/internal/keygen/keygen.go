@@ -14,6 +14,7 @@ import (
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/edhoc/cred/pki"
+	"github.com/tarn/tarn/internal/crypto/wallclock"
 	"github.com/tarn/tarn/internal/text/escape"
 )
 
@@ -94,6 +95,8 @@ func (r Request) role() (edhoc.Role, error) {
 // Generate returns the files, secret one first, for a request that passed Check.
 func (r Request) Generate(now time.Time) ([]File, error) {
 	switch {
+	case (r.CA || r.Issuer != nil) && wallclock.Unset(now):
+		return nil, fmt.Errorf("%w: it says %s", cred.ErrClockUnset, now.UTC().Format(time.RFC3339))
 	case r.CA:
 		return r.authority(now)
 	case r.Profile.UsesPSK():
