@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/tarn/tarn/internal/test/tier"
 )
 
 func TestMain(m *testing.M) {
@@ -31,6 +33,7 @@ func scriptParams(t *testing.T, dir string) testscript.Params {
 	return testscript.Params{
 		Dir:                 dir,
 		Cmds:                scriptCommands,
+		Condition:           scriptCondition,
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("ROOT", root)
@@ -41,6 +44,14 @@ func scriptParams(t *testing.T, dir string) testscript.Params {
 			return nil
 		},
 	}
+}
+
+// scriptCondition adds [long], which holds if TARN_LONG is set.
+func scriptCondition(name string) (bool, error) {
+	if name != "long" {
+		return false, errors.New("unknown condition " + name)
+	}
+	return tier.Long(), nil
 }
 
 var scriptCommands = map[string]func(ts *testscript.TestScript, neg bool, args []string){
