@@ -48,6 +48,7 @@ func TestPlantedLeaksAreFound(t *testing.T) {
 }
 
 func plant(t *testing.T, modelFile string, flaws []flaw, want string) {
+	t.Helper()
 	for _, f := range flaws {
 		t.Run(f.method+"/"+f.name, func(t *testing.T) {
 			if !slices.Contains(recordedResults(modelFile), "true  "+f.query) {
@@ -73,7 +74,7 @@ func needProVerif(t *testing.T, quick bool) {
 	if _, err := exec.LookPath("proverif"); err != nil {
 		t.Skip("proverif is not installed")
 	}
-	if !tier.All() && !(quick && tier.Long()) {
+	if wanted := tier.All() || quick && tier.Long(); !wanted {
 		t.Skip("slow; run it with TARN_LONG=all")
 	}
 }

@@ -46,6 +46,7 @@ var (
 )
 
 func checkProcess(t *testing.T, body string, trace values) {
+	t.Helper()
 	computed := map[string]bool{}
 	for _, m := range equation.FindAllStringSubmatch(body, -1) {
 		left, right := strings.ReplaceAll(m[1]+m[3], ": bitstring", ""), m[2]+m[4]
@@ -158,6 +159,7 @@ func encStructure(external []byte) []byte {
 
 // traceHandshake runs a handshake in which no input is empty or equal to another.
 func traceHandshake(t *testing.T, method string) (traces [2]values) {
+	t.Helper()
 	profile := must.Get(edhoc.ParseProfile(method + "/mlkem1024"))
 	// A kid would have two forms, of which the models know only one.
 	initiator := must.Get(newKey(profile, "sensor", 1).WithKind(cred.KCCS))
