@@ -2,6 +2,8 @@ package authority
 
 import (
 	"cmp"
+	"crypto/rand"
+	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -12,9 +14,16 @@ import (
 // a stamp has room for, so that a recovery needs [Recovery.Complete].
 var ErrIncomplete = fmt.Errorf("the keys that were shown name only the last %d holders who were revoked or replaced after the backup", stampedWithdrawals)
 
-// unseenMargin is how many epochs and revisions a recovery leaves unused. The first device
-// to come after a restore need not hold the newest key that was forgotten.
-const unseenMargin = 256
+// drawMargin returns how many epochs and revisions a recovery leaves unused. It is at least
+// 256, as the first device to come need not hold the newest key that was forgotten. It is
+// random, or two recoveries of one backup would arrive in the same epoch, and a key that the
+// first gave out would open what is sealed after the second.
+func drawMargin() uint32 {
+	const least, spread = 256, 1 << 20
+	var random [4]byte
+	rand.Read(random[:])
+	return least + binary.BigEndian.Uint32(random[:])%spread
+}
 
 // A Recovery is what the operator knows of the time that a backup has forgotten.
 type Recovery struct {
@@ -31,7 +40,7 @@ type Recovery struct {
 // that it is shown later tells it more, the authority stops again with [ErrRestored].
 func (a *Authority) Recover(r Recovery) (Report, error) {
 	return a.afterRestore(func(s *state, found signs) ([]string, error) {
-		revoked, err := s.overtake(found, unseenMargin, r.Complete)
+		revoked, err := s.overtake(found, drawMargin(), r.Complete)
 		if err != nil {
 			return nil, err
 		}
@@ -83,15 +92,22 @@ func (a *Authority) afterRestore(change func(*state, signs) (revoked []string, _
 // Keys were given out that it has no record of, so it replaces every secret; and a scheme
 // with validity periods must not enter an epoch that some revoked key was valid in.
 func (s *state) overtake(found signs, margin uint32, complete bool) ([]string, error) {
-	stamps, epoch := found.shown, s.epoch()
+	stamps, reached := found.shown, s.epoch()
 	if public := found.public; public != nil {
-		s.revision, epoch = public.Revision, max(epoch, public.Epoch)
+		s.revision = public.Revision
 		if st, ok := s.verify(public.Stamp); ok {
 			stamps = append(stamps, st)
+		} else {
+			reached = max(reached, public.Epoch)
 		}
 	}
+	latest := reached
 	for _, st := range stamps {
-		s.revision, epoch = max(s.revision, st.revision), max(epoch, st.epoch)
+		s.revision, latest = max(s.revision, st.revision), max(latest, st.epoch)
+		// Another recovery's margin lies before its epochs, and is too long for a key to span.
+		if st.recovered == s.recovered {
+			reached = max(reached, st.epoch)
+		}
 	}
 	s.restored, s.revision = true, s.revision+uint64(margin)
 	s.publicChanged()
@@ -102,7 +118,7 @@ func (s *state) overtake(found signs, margin uint32, complete bool) ([]string, e
 	for _, h := range s.holders {
 		h.heldMore = true
 	}
-	if err := s.leaveEpoch(epoch, margin); err != nil {
+	if err := s.leaveEpoch(reached, latest-reached+margin); err != nil {
 		return nil, err
 	}
 	s.recoveredEpoch = s.epoch()

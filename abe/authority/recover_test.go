@@ -114,6 +114,31 @@ func TestTheRevokedHolderMayComeFirst(t *testing.T) {
 	})
 }
 
+// The first recovery misses a revocation, and the operator starts again from the backup.
+func TestTwoRecoveriesOfOneBackupShareNoEpoch(t *testing.T) {
+	forSchemesThatRevoke(t, func(f fixture) {
+		f.enrol("ann", "Role::Medic")
+		f.enrol("eve", "Role::Medic")
+		restore := f.backUp()
+		must.Get(f.Recover(Recovery{}))
+		eve, stamp := f.key(f.IssueTo("eve")), f.stamp()
+		restore()
+		must.Get(f.Recover(Recovery{Revoke: []string{"eve"}}))
+		f.wantOpens(false, eve, f.seal("Role::Medic"))
+
+		// No key grows by the epochs that the forgotten recovery left unused.
+		restore()
+		size := len(must.Get(f.key(f.IssueTo("ann")).MarshalBinary()))
+		f.wantStopped(true, f.Witness(stamp))
+		must.Get(f.Recover(Recovery{}))
+		ann := f.key(f.IssueTo("ann"))
+		f.wantOpens(true, ann, f.seal("Role::Medic"))
+		if now := len(must.Get(ann.MarshalBinary())); now > 2*size {
+			f.t.Errorf("a key of %d bytes has grown to %d", size, now)
+		}
+	})
+}
+
 func TestAForkIsNoticedAtAnyRevision(t *testing.T) {
 	f := newFixture(t)
 	restore := f.backUp()
