@@ -55,8 +55,20 @@ func (s *state) decodeRecords(data []byte) error {
 	}
 	if version >= 3 {
 		s.history = readHistory(r)
+	} else {
+		s.inferWithdrawals()
 	}
 	return r.Close()
+}
+
+// inferWithdrawals is for records without a history. Stamps then tell a still older backup
+// whom it has to revoke.
+func (s *state) inferWithdrawals() {
+	for _, h := range s.sorted() {
+		if h.Status == StatusRevoked && s.stampKey != nil {
+			s.withdrawals = append(s.withdrawals, withdrawal{s.revision, s.tagOf(h.Name)})
+		}
+	}
 }
 
 func (s *state) readHolder(r *cbor.Reader, version uint64, addresses addressCache) *Holder {
