@@ -65,7 +65,8 @@ type Holder struct {
 	// Peer identifies who may fetch the key, and is empty if nobody may. See
 	// [Authority.Enrol].
 	Peer string
-	// Seals is a revision whose secrets its device has said that it seals with, or zero.
+	// Seals is a revision whose secrets, or later ones, its device seals with. It is zero
+	// unless the device is known to seal.
 	Seals uint64
 	// Behind is set for a sealer that is not known to have the current secrets, so that
 	// revoked keys may open what it seals.

@@ -71,9 +71,10 @@ func (s *state) readReceipts(dir string) ([]string, error) {
 
 func (h *Holder) apply(r receipt) {
 	switch {
-	case h.Status == StatusRevoked || r.revision < h.admitted: // it has come too late to matter
+	case h.Status == StatusRevoked:
 	case r.kind == abe.KindPublicKey:
 		h.Seals = max(h.Seals, r.revision)
+	case r.revision < h.admitted: // the key has since been replaced
 	case r.revision >= h.due:
 		h.Status, h.Epoch = StatusCurrent, r.epoch
 	case h.Status != StatusCurrent:

@@ -123,7 +123,10 @@ func (a *Authority) noteIssued(s *state, h *Holder) (noted bool, _ error) {
 // PublicTo is [Authority.Public] for an enrolled peer, and fails as [Authority.Enrolled]
 // does. A whole public key can be large, so all callers share it and none may change it.
 func (a *Authority) PublicTo(peer string, policies ...policy.Policy) ([]byte, error) {
-	s, _, err := a.serving(peer)
+	s, h, err := a.serving(peer)
+	if err == nil && h.Address.Kind() != 0 {
+		err = a.noteSealer(s, h)
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -133,12 +136,21 @@ func (a *Authority) PublicTo(peer string, policies ...policy.Policy) ([]byte, er
 	return s.export(Export{Policies: policies})
 }
 
+// noteSealer records that a holder seals, with a key that may be as old as the first revision.
+func (a *Authority) noteSealer(s *state, h *Holder) error {
+	if h.Seals > 0 {
+		return nil
+	}
+	return receipt{abe.KindPublicKey, 1, s.master.Info().Epoch, h.receiptOwner()}.write(a.dir)
+}
+
 // IsCurrent reports whether a peer's public or user key of the given revision will still
 // do. A public key will until a secret is replaced, and a user key until it lacks something
 // that its holder should have. It fails as [Authority.Enrolled] does. Pass the key's stamp
 // to [Authority.Witness] first.
 //
-// A peer that asks about a current public key is no longer [Holder.Behind].
+// A peer that asks about a current public key is no longer [Holder.Behind], and one that has
+// only asked about a stale one is.
 func (a *Authority) IsCurrent(peer string, kind abe.Kind, revision uint64) (bool, error) {
 	s, h, err := a.serving(peer)
 	switch {
@@ -147,9 +159,9 @@ func (a *Authority) IsCurrent(peer string, kind abe.Kind, revision uint64) (bool
 	case kind != abe.KindPublicKey:
 		return revision >= h.due, nil
 	case revision < s.rotated:
-		return false, nil
+		return false, a.noteSealer(s, h)
 	case h.Seals > 0 && h.Seals >= s.rotated:
 		return true, nil
 	}
-	return true, receipt{kind, max(s.rotated, h.admitted), s.master.Info().Epoch, h.receiptOwner()}.write(a.dir)
+	return true, receipt{kind, max(s.rotated, 1), s.master.Info().Epoch, h.receiptOwner()}.write(a.dir)
 }

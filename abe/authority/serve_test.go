@@ -106,6 +106,28 @@ func TestASealerIsBehindUntilItShowsTheNewKey(t *testing.T) {
 	}
 }
 
+func TestAReaderThatAlsoSealsIsBehindUntilItShowsTheNewKey(t *testing.T) {
+	f := newFixture(t)
+	for _, name := range []string{"fetches", "only reads", "shows a copy"} {
+		f.enrol(name, "Role::Medic")
+	}
+	must.Get(f.PublicTo("fetches"))
+	rotated := must.Get(f.Rotate())
+	f.enrol("late", "")
+	for _, name := range []string{"shows a copy", "late"} {
+		must.Get(f.IsCurrent(name, abe.KindPublicKey, rotated.Revision-1))
+	}
+	if behind := must.Get(f.Snapshot()).Behind; fmt.Sprint(behind) != "[fetches late shows a copy]" {
+		t.Errorf("behind: %q", behind)
+	}
+	for _, name := range []string{"fetches", "shows a copy", "late"} {
+		must.Get(f.IsCurrent(name, abe.KindPublicKey, rotated.Revision))
+	}
+	if behind := must.Get(f.Snapshot()).Behind; len(behind) > 0 {
+		t.Errorf("still behind: %q", behind)
+	}
+}
+
 func TestAListIsEnrolledWholeOrNotAtAll(t *testing.T) {
 	f, devices := newFixture(t), fleet(3)
 	devices[2].Address = request("", "Role::Pliot").Address
