@@ -73,9 +73,16 @@ func (f *file) reload() error {
 	}
 	f.stored = info
 	if old := f.current.Load(); old == nil || old.Authority != summary.Authority || old.Revision <= summary.Revision {
-		f.current.Store(&key{summary, data})
+		f.use(&key{summary, data})
 	}
 	return nil
+}
+
+// use puts next in the current key's place, and ends whatever runs on the old one.
+func (f *file) use(next *key) {
+	if old := f.current.Swap(next); old != nil && old.Fingerprint != next.Fingerprint {
+		f.keeper.notify()
+	}
 }
 
 // check brings the key up to date, and reports a failure once for as long as it lasts. It
@@ -114,9 +121,14 @@ func (f *file) update(ctx context.Context, ask, download time.Duration) error {
 	if time.Now().Before(f.notBefore) {
 		return f.refusal
 	}
+	old := f.current.Load()
 	next, err := f.fetch(ctx, download)
-	if err != nil || next.Revision == f.current.Load().Revision {
+	if err != nil {
 		return err
+	}
+	_ = f.reload() // another program may have stored a newer key meanwhile
+	if now := f.current.Load(); next.Revision == now.Revision || old.Revision <= next.Revision && next.Revision < now.Revision {
+		return nil
 	}
 	if err := f.accept(next); err != nil {
 		f.refusal, f.notBefore = err, time.Now().Add(refusedIntervals*f.interval())
@@ -203,7 +215,8 @@ func (f *file) accept(next *key) error {
 
 // adopt uses next from now on, even if it cannot be stored.
 func (f *file) adopt(next *key) {
-	old := f.current.Swap(next)
+	old := f.current.Load()
+	f.use(next)
 	if err := f.store(next); err != nil {
 		if old.Kind == abe.KindUserKey && authority.RecoveredBetween(old.KeySummary, next.KeySummary) {
 			f.keeper.retain(f.path, old)

@@ -32,6 +32,7 @@ type Keeper struct {
 	files []*file
 
 	mu       sync.Mutex               // guards the rest
+	watchers []func()                 // to call when a key has been replaced
 	to       []abe.Address            // what a new public key must be able to seal to
 	unstored map[string][]abe.UserKey // by path: keys from before a restore, where no copy could be written
 }
@@ -84,10 +85,19 @@ func (k *Keeper) each(do func(*file)) {
 }
 
 // Watch checks each key at its source's interval, in the background, until ctx ends. After a
-// key has been replaced it calls changed, which may be nil.
+// key has been replaced, and before the authority is told so, it calls changed. That may be
+// nil, and must not wait for a check or call Close.
 func (k *Keeper) Watch(ctx context.Context, changed func()) {
+	if changed != nil {
+		k.mu.Lock()
+		k.watchers = append(k.watchers, func() {
+			if ctx.Err() == nil {
+				changed()
+			}
+		})
+		k.mu.Unlock()
+	}
 	for _, f := range k.fetched() {
-		known := f.current.Load().Fingerprint
 		go func() {
 			ticker := time.NewTicker(f.interval())
 			defer ticker.Stop()
@@ -101,12 +111,17 @@ func (k *Keeper) Watch(ctx context.Context, changed func()) {
 				f.mu.Lock()
 				f.check(ctx, max(f.interval(), f.timeout()), backgroundTimeout)
 				f.mu.Unlock()
-				if now := f.current.Load().Fingerprint; now != known && changed != nil {
-					known = now
-					changed()
-				}
 			}
 		}()
+	}
+}
+
+func (k *Keeper) notify() {
+	k.mu.Lock()
+	watchers := slices.Clone(k.watchers)
+	k.mu.Unlock()
+	for _, changed := range watchers {
+		changed()
 	}
 }
 

@@ -161,6 +161,42 @@ func TestARunningSeriesEndsAtARotation(t *testing.T) {
 	}
 }
 
+// Once the authority has the confirmation, its operator takes the revocation to be in effect.
+func TestASeriesEndsBeforeItsNewKeyIsConfirmed(t *testing.T) {
+	s := newSite(t)
+	k := s.keeper("public")
+	series := k.Series(t.Context(), medics)
+	must.Get(series.Seal(nil))
+	rotated := must.Get(s.Rotate())
+	var epoch atomic.Uint32
+	watching := coap.HandlerFunc(func(r *coap.Request) *coap.Response {
+		epoch.Store(must.Get(series.Seal(nil)).Epoch)
+		return s.keys.ServeCoAP(r)
+	})
+	s.impostor.Store(&watching)
+	if k.Check(t.Context()); epoch.Load() != rotated.Epoch {
+		t.Errorf("at the confirmation it sealed in epoch %d", epoch.Load())
+	}
+}
+
+func TestASlowDownloadDoesNotUndoAnotherProgramsNewerKey(t *testing.T) {
+	s := newSite(t)
+	must.Get(s.Rotate())
+	slow := coap.HandlerFunc(func(r *coap.Request) *coap.Response {
+		resp := s.keys.ServeCoAP(r)
+		if r.Target() == gateway.PublicKeyPath {
+			must.Get(s.Rotate())
+			must.Succeed(t, os.Remove(s.path("public")))
+			s.write("public", must.Get(s.PublicTo(s.peer)))
+		}
+		return resp
+	})
+	s.impostor.Store(&slow)
+	if s.keeper("public").Check(t.Context()); s.publicRevision() != 3 {
+		t.Errorf("the file has gone back to revision %d", s.publicRevision())
+	}
+}
+
 func TestASilentAuthorityCostsOneTimeoutAndOneWarning(t *testing.T) {
 	s := newSite(t)
 	silent := must.Get(net.ListenPacket("udp", "127.0.0.1:0"))
