@@ -23,6 +23,7 @@ const (
 	PublicKeyPath = "/abe/public"
 	UserKeyPath   = "/abe/key"
 	KeyCheckPath  = "/abe/check"
+	RenamesPath   = "/abe/renames"
 )
 
 const (
@@ -46,6 +47,8 @@ const (
 // enrolled as.
 //
 // FETCH /abe/check says whether a key that the peer has is still current; see [CheckKey].
+//
+// FETCH /abe/renames says what has become of the names in such a key; see [FetchRenames].
 type Keys struct {
 	// Authority is required.
 	Authority *authority.Authority
@@ -63,7 +66,7 @@ const keysPerCore = 4
 
 // Links implements [coap.Linker].
 func (h *Keys) Links() []string {
-	return []string{"<" + PublicKeyPath + ">;osc", "<" + UserKeyPath + ">;osc", "<" + KeyCheckPath + ">;osc"}
+	return []string{"<" + PublicKeyPath + ">;osc", "<" + UserKeyPath + ">;osc", "<" + KeyCheckPath + ">;osc", "<" + RenamesPath + ">;osc"}
 }
 
 // ServeCoAP implements [coap.Handler].
@@ -72,6 +75,8 @@ func (h *Keys) ServeCoAP(r *coap.Request) *coap.Response {
 	switch {
 	case slices.Equal(r.Path, strings.Split(KeyCheckPath[1:], "/")):
 		return h.check(r)
+	case slices.Equal(r.Path, strings.Split(RenamesPath[1:], "/")):
+		return h.renames(r)
 	case !public && !slices.Equal(r.Path, strings.Split(UserKeyPath[1:], "/")):
 		return coap.Errorf(coap.NotFound, "this is a key authority: it serves %s and %s, and stores no objects", PublicKeyPath, UserKeyPath)
 	case public && r.Method != coap.GET && r.Method != coap.FETCH:

@@ -154,6 +154,19 @@ func TestOneRequestDoesNotHoldUpAnother(t *testing.T) {
 	}
 }
 
+func TestRenamesCrossOnlyWhatTheKeyMay(t *testing.T) {
+	f := newKeysFixture(t, nil)
+	f.ask(&coap.Peer{ID: "unenrolled"}, edhoc.PostQuantum, coap.FETCH, gateway.RenamesPath, "\x00", coap.Forbidden)
+	f.ask(sensor, edhoc.Classical, coap.FETCH, gateway.RenamesPath, "\x00", coap.Forbidden)
+	f.ask(sensor, edhoc.PostQuantum, coap.FETCH, gateway.RenamesPath, "\x00\x00", coap.BadRequest)
+	key := f.ask(sensor, edhoc.PostQuantum, coap.GET, "/abe/public", "", coap.Content)
+	impostor := coap.HandlerFunc(func(*coap.Request) *coap.Response { return coap.Bytes(coap.Content, []byte{0x80}) })
+	synctest.Test(t, func(t *testing.T) {
+		_, err := gateway.FetchRenames(t.Context(), serveFleet(t, "classic", impostor, nettest.Faults{}).collection().Client, key)
+		must.Fail(t, err, "needs a post-quantum session")
+	})
+}
+
 func TestDeviceTakesNoPostQuantumKeyFromAClassicalSession(t *testing.T) {
 	key := must.Get(newKeysFixture(t, nil).Authority.Public(authority.Export{}))
 	impostor := coap.HandlerFunc(func(*coap.Request) *coap.Response { return coap.Bytes(coap.Content, key) })

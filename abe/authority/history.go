@@ -13,6 +13,7 @@ type history struct {
 	rotated     uint64       // the latest revision that replaced a secret
 	revisions   []revisionID // oldest first; those of the first release have none
 	withdrawals []withdrawal // oldest first
+	renames     Renames
 
 	// recovered and recoveredEpoch are where the latest recovery from a restore arrived.
 	recovered      uint64
@@ -93,7 +94,8 @@ func (h *history) appendHistory(b []byte) []byte {
 		b = cbor.AppendBytes(cbor.AppendUint(cbor.AppendArray(b, 2), r.revision), r.id[:])
 	}
 	b = appendWithdrawals(b, h.withdrawals)
-	return cbor.AppendUint(cbor.AppendUint(cbor.AppendUint(b, h.recovered), uint64(h.recoveredEpoch)), h.vouched)
+	b = cbor.AppendUint(cbor.AppendUint(cbor.AppendUint(b, h.recovered), uint64(h.recoveredEpoch)), h.vouched)
+	return h.renames.append(b)
 }
 
 func readHistory(r *cbor.Reader) history {
@@ -104,6 +106,7 @@ func readHistory(r *cbor.Reader) history {
 	}
 	h.withdrawals = readWithdrawals(r)
 	h.recovered, h.recoveredEpoch, h.vouched = r.Uint(), readUpTo(r, math.MaxUint32), r.Uint()
+	h.renames = readRenames(r)
 	return h
 }
 

@@ -81,13 +81,8 @@ func listsLacks(held policy.Set, d policy.Dimension) bool {
 // RenameAttribute gives a value another name. Every key and object keeps working.
 func (a *Authority) RenameAttribute(attribute policy.Attribute, name string) (Report, error) {
 	return a.edit(func(s *state) (*policy.Structure, error) {
-		renamed := policy.Attribute{Dimension: attribute.Dimension, Value: name}
-		s.replaceAttribute(attribute, []policy.Attribute{renamed}, func(leaf policy.Policy) policy.Policy {
-			if leaf.Op() == policy.OpLacks {
-				return policy.Lacks(renamed)
-			}
-			return policy.Holds(renamed)
-		})
+		r := s.noteRename(attribute, name)
+		s.replaceAttribute(attribute, r.heirs(), r.leaf)
 		return s.structure().Rename(attribute, name)
 	})
 }
@@ -95,7 +90,10 @@ func (a *Authority) RenameAttribute(attribute policy.Attribute, name string) (Re
 // DisableAttribute stops new objects being sealed to an attribute, for good. Keys
 // for it still open the old ones.
 func (a *Authority) DisableAttribute(attribute policy.Attribute) (Report, error) {
-	return a.edit(func(s *state) (*policy.Structure, error) { return s.structure().Disable(attribute) })
+	return a.edit(func(s *state) (*policy.Structure, error) {
+		s.noteRename(attribute, "")
+		return s.structure().Disable(attribute)
+	})
 }
 
 // DeleteAttribute removes an attribute from the structure and from every holder's
@@ -117,7 +115,7 @@ func (a *Authority) DeleteAttribute(attribute policy.Attribute) (Report, error) 
 		for _, h := range s.holders {
 			h.heldMore = h.heldMore || s.includes(h.Address.Attributes, policy.NewSet(attribute))
 		}
-		s.replaceAttribute(attribute, heirs, func(policy.Policy) policy.Policy { return policy.Policy{} })
+		s.replaceAttribute(attribute, heirs, s.noteRename(attribute, "").leaf)
 		return next, nil
 	})
 }
@@ -158,18 +156,23 @@ func dimensionOf(s *policy.Structure, a policy.Attribute) policy.Dimension {
 
 // replaceAttribute rewrites every record that names old.
 func (s *state) replaceAttribute(old policy.Attribute, inSets []policy.Attribute, inPolicies func(leaf policy.Policy) policy.Policy) {
-	isOld := policy.NewSet(old).Contains
 	for _, h := range s.holders {
-		if held := h.Address.Attributes.Attributes(); slices.ContainsFunc(held, isOld) {
-			h.Address.Attributes = policy.NewSet(append(slices.DeleteFunc(held, isOld), inSets...)...)
-		}
-		h.Address.Policy = h.Address.Policy.Rewrite(func(leaf policy.Policy) policy.Policy {
-			if isOld(leaf.Attribute()) {
-				return inPolicies(leaf)
-			}
-			return leaf
-		})
+		h.Address = replaceIn(h.Address, old, inSets, inPolicies)
 	}
+}
+
+func replaceIn(a abe.Address, old policy.Attribute, inSets []policy.Attribute, inPolicies func(leaf policy.Policy) policy.Policy) abe.Address {
+	isOld := policy.NewSet(old).Contains
+	if held := a.Attributes.Attributes(); slices.ContainsFunc(held, isOld) {
+		a.Attributes = policy.NewSet(append(slices.DeleteFunc(held, isOld), inSets...)...)
+	}
+	a.Policy = a.Policy.Rewrite(func(leaf policy.Policy) policy.Policy {
+		if isOld(leaf.Attribute()) {
+			return inPolicies(leaf)
+		}
+		return leaf
+	})
+	return a
 }
 
 // outdate marks the keys of the matching holders as needing a refresh.

@@ -66,7 +66,7 @@ func (f *file) noteCredential(c *cred.Credential) {
 	}
 	f.keeper.logf("the authority of %s has a new credential in %s: %.16s, where it was %.16s", f.path, f.source.Settings.Trust[0], now, f.source.Authority)
 	f.source.Authority = now
-	_ = f.source.Remember(f.path) // or the next run says it again
+	_ = amendSource(f.path, func(s *Source) { s.Authority = now }) // or the next run says it again
 }
 
 // followCredentials returns what stops it, which waits one timeout for a change that is under way.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,7 +32,8 @@ const (
 // A key is the bytes of a key file, and what they show.
 type key struct {
 	abe.KeySummary
-	data []byte
+	data    []byte
+	renames authority.Renames // that lead from a sealer's names to those of a public key
 }
 
 // A file is a key that has a source.
@@ -44,6 +46,8 @@ type file struct {
 
 	mu        sync.Mutex // held for a check; guards the rest
 	stored    fs.FileInfo
+	filed     uint64 // the revision in that file
+	declined  error  // why the key in that file will not do for this program
 	client    *coap.Client
 	stop      func() // to call before closing client
 	checked   time.Time
@@ -57,7 +61,8 @@ func (f *file) interval() time.Duration { return cmp.Or(f.source.Interval, Defau
 
 func (f *file) timeout() time.Duration { return cmp.Or(f.source.Timeout, DefaultTimeout) }
 
-// reload takes up a file that another program has replaced, unless that has gone back.
+// reload takes up a file that another program has replaced, unless that has gone back or
+// would stop a sealer.
 func (f *file) reload() error {
 	info, err := os.Stat(f.path)
 	if err != nil || f.stored != nil && os.SameFile(info, f.stored) && info.ModTime().Equal(f.stored.ModTime()) {
@@ -71,9 +76,26 @@ func (f *file) reload() error {
 	if err != nil {
 		return err
 	}
-	f.stored = info
-	if old := f.current.Load(); old == nil || old.Authority != summary.Authority || old.Revision <= summary.Revision {
-		f.use(&key{summary, data})
+	old, next := f.current.Load(), &key{KeySummary: summary, data: data}
+	var known uint64
+	if old != nil && old.Authority == next.Authority {
+		next.renames, known = old.renames, old.Revision
+	}
+	source, err := readSource(f.path) // after the key, as it is written before
+	if err != nil {
+		return err
+	} else if source != nil {
+		next.renames = slices.Concat(next.renames, source.renames.Between(known, next.Revision))
+	}
+	f.stored, f.filed, f.declined = info, next.Revision, nil
+	if next.Revision < known {
+		return nil
+	}
+	if old != nil && old.Fingerprint != next.Fingerprint {
+		f.declined = f.keeper.checkUsable(f, next)
+	}
+	if f.declined == nil {
+		f.use(next)
 	}
 	return nil
 }
@@ -82,6 +104,7 @@ func (f *file) reload() error {
 func (f *file) use(next *key) {
 	if old := f.current.Swap(next); old != nil && old.Fingerprint != next.Fingerprint {
 		f.keeper.notify()
+		f.keeper.reportRenames(old, next)
 	}
 }
 
@@ -177,24 +200,47 @@ func (f *file) isCurrent(ctx context.Context, limit time.Duration) (current bool
 	return current, err
 }
 
-func (f *file) fetch(ctx context.Context, limit time.Duration) (*key, error) {
-	old, next := f.current.Load(), new(key)
+func (f *file) fetch(ctx context.Context, limit time.Duration) (next *key, _ error) {
+	old := f.current.Load()
 	err := f.within(ctx, limit, func(ctx context.Context) (err error) {
 		if old.Kind == abe.KindUserKey {
-			next.data, err = gateway.FetchUserKey(ctx, f.client)
-			return err
-		}
-		export, err := authority.ExportOf(old.Notes)
-		if err == nil {
-			next.data, err = gateway.FetchPublicKey(ctx, f.client, export.Policies...)
+			next, err = inspect(gateway.FetchUserKey(ctx, f.client))
+		} else {
+			next, err = f.fetchPublic(ctx, old)
 		}
 		return err
 	})
+	return next, err
+}
+
+func (f *file) fetchPublic(ctx context.Context, old *key) (*key, error) {
+	export, err := authority.ExportOf(old.Notes)
 	if err != nil {
 		return nil, err
 	}
-	next.KeySummary, err = abe.InspectKey(next.data)
+	if len(export.Policies) > 0 {
+		renames, err := gateway.FetchRenames(ctx, f.client, old.KeySummary)
+		if err != nil {
+			return nil, err
+		}
+		export.Policies = renamedScope(export.Policies, renames)
+	}
+	next, err := inspect(gateway.FetchPublicKey(ctx, f.client, export.Policies...))
+	if err != nil {
+		return nil, err
+	}
+	// Only a list from after the key is sure to have every rename that the key shows.
+	renames, err := gateway.FetchRenames(ctx, f.client, old.KeySummary)
+	next.renames = slices.Concat(old.renames, renames.Between(old.Revision, next.Revision))
 	return next, err
+}
+
+func inspect(data []byte, err error) (*key, error) {
+	if err != nil {
+		return nil, err
+	}
+	summary, err := abe.InspectKey(data)
+	return &key{KeySummary: summary, data: data}, err
 }
 
 // accept returns why next must not take the current key's place, if it must not.
@@ -215,9 +261,9 @@ func (f *file) accept(next *key) error {
 
 // adopt uses next from now on, even if it cannot be stored.
 func (f *file) adopt(next *key) {
-	old := f.current.Load()
+	old, err := f.current.Load(), f.store(next)
 	f.use(next)
-	if err := f.store(next); err != nil {
+	if err != nil {
 		if old.Kind == abe.KindUserKey && authority.RecoveredBetween(old.KeySummary, next.KeySummary) {
 			f.keeper.retain(f.path, old)
 		}
@@ -232,8 +278,17 @@ func (f *file) store(next *key) error {
 	if err != nil {
 		return err
 	}
+	if f.declined != nil {
+		return fmt.Errorf("the file now has a key for another purpose: %w", f.declined)
+	}
 	if _, err := KeepEarlier(f.path, next.KeySummary); err != nil {
 		return err
+	}
+	// The renames go first, as a key takes only those up to its own revision.
+	if added := next.renames.Between(f.filed, next.Revision); len(added) > 0 {
+		if err := amendSource(f.path, func(s *Source) { s.renames = append(s.renames.Between(0, f.filed), added...) }); err != nil {
+			return err
+		}
 	}
 	return safefile.Write(f.path, next.data, info.Mode().Perm())
 }

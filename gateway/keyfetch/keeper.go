@@ -135,10 +135,11 @@ func (k *Keeper) Close() {
 }
 
 // read returns a key as it is now, and asks nobody.
-func (k *Keeper) read(path string) ([]byte, error) {
+func (k *Keeper) read(path string) (*key, error) {
 	files := k.fetched()
 	if i := slices.IndexFunc(files, func(f *file) bool { return f.path == path }); i >= 0 {
-		return files[i].current.Load().data, nil
+		return files[i].current.Load(), nil
 	}
-	return authority.ReadKeyFile(path)
+	data, err := authority.ReadKeyFile(path)
+	return &key{data: data}, err
 }

@@ -92,7 +92,7 @@ func (s *site) serve(r *coap.Request) *coap.Response {
 // offer makes the authority one of the first release, which has this key for everyone.
 func (s *site) offer(key []byte) {
 	impostor := coap.HandlerFunc(func(r *coap.Request) *coap.Response {
-		if r.Target() == gateway.KeyCheckPath {
+		if r.Target() == gateway.KeyCheckPath || r.Target() == gateway.RenamesPath {
 			return coap.Errorf(coap.NotFound, "no such resource")
 		}
 		return coap.Bytes(coap.Content, key)
@@ -249,9 +249,13 @@ func TestAKeyIsReplacedOnlyByANewerCopyOfItself(t *testing.T) {
 
 func TestAKeyThatWouldStopTheSealerIsNotTaken(t *testing.T) {
 	s := newSite(t)
-	must.Get(s.RenameAttribute(policy.Attribute{Dimension: "Role", Value: "Medic"}, "Doctor"))
-	must.Get(s.Rotate())
-	must.Get(s.keeper("public").Series(t.Context(), medics).Seal(nil))
+	master, public := s.read("authority/master.key"), s.read("authority/public.key")
+	must.Get(s.AddAttribute(role("Cook"), authority.Rank{}))
+	s.write("public", must.Get(s.PublicTo(s.peer)))
+	s.write("authority/master.key", master)
+	s.write("authority/public.key", public)
+	must.Get(s.Recover(authority.Recovery{}))
+	must.Get(s.keeper("public").Series(t.Context(), to("Role::Cook")).Seal(nil))
 	s.wantLoggedOnce("will not do")
 }
 

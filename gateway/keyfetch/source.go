@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tarn/tarn/abe/authority"
 	"github.com/tarn/tarn/coap/endpoint"
 	"github.com/tarn/tarn/edhoc/cred/keyfile"
 	"github.com/tarn/tarn/internal/file/safefile"
@@ -46,6 +47,8 @@ type Source struct {
 	// Interval is the time between a running program's checks, and Timeout is how long a
 	// check may hold up a program that is starting. Zero is the default.
 	Interval, Timeout time.Duration
+
+	renames authority.Renames // since the key was first fetched
 }
 
 // sourceFile is a Source as JSON. Its names are those of the flags of "tarn abe fetch".
@@ -71,6 +74,8 @@ type sourceFile struct {
 	BlockSize       int      `json:"block-size"`
 	AckTimeout      duration `json:"ack-timeout"`
 	MaxRetransmit   int      `json:"max-retransmit"`
+
+	Renames []storedRename `json:"renames,omitempty"`
 }
 
 type duration time.Duration
@@ -103,11 +108,23 @@ func (s Source) Remember(path string) error {
 		Profiles: e.Profiles, Methods: e.Methods, Suites: e.Suites, Send: e.Send,
 		PostQuantumOnly: e.PostQuantumOnly, Message4: e.Message4, Reverse: e.Reverse,
 		BlockSize: e.BlockSize, AckTimeout: duration(e.AckTimeout), MaxRetransmit: e.MaxRetransmit,
+		Renames: storedRenames(s.renames),
 	}, "", "  ")
 	if err := errors.Join(err, failed); err != nil {
 		return err
 	}
 	return safefile.Write(path+SourceSuffix, append(data, '\n'), safefile.Public)
+}
+
+// amendSource changes the source as it is stored now, which may be newer than a running
+// program's. It does not bring back one that has been removed.
+func amendSource(keyPath string, change func(*Source)) error {
+	s, err := readSource(keyPath)
+	if s == nil {
+		return err
+	}
+	change(s)
+	return s.Remember(keyPath)
 }
 
 // readSource returns nil for a key that was not fetched.
@@ -160,7 +177,7 @@ func parseSource(data []byte, dir string) (*Source, error) {
 	e.Profiles, e.Methods, e.Suites, e.Send = f.Profiles, f.Methods, f.Suites, f.Send
 	e.PostQuantumOnly, e.Message4, e.Reverse = f.PostQuantumOnly, f.Message4, f.Reverse
 	e.BlockSize, e.AckTimeout, e.MaxRetransmit = f.BlockSize, time.Duration(f.AckTimeout), f.MaxRetransmit
-	return &Source{f.Servers, f.Proxy, e, f.Authority, time.Duration(f.Interval), time.Duration(f.Timeout)}, nil
+	return &Source{f.Servers, f.Proxy, e, f.Authority, time.Duration(f.Interval), time.Duration(f.Timeout), loadedRenames(f.Renames)}, nil
 }
 
 // mapPaths leaves a fingerprint as it is, and keeps the prefix that marks a CA.

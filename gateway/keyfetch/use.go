@@ -2,6 +2,7 @@ package keyfetch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -21,47 +22,60 @@ func (k *Keeper) Series(ctx context.Context, to abe.Address) *abe.Series {
 	return series
 }
 
-// PublicKeys returns the public keys as they are now, and asks nobody.
+// PublicKeys returns the public keys as they are now, in any order, and asks nobody. They take
+// an address in the names that held when they were first fetched, and follow each later rename.
+// What needs an attribute that has been disabled or deleted is left out of the address, and
+// sealing fails if that leaves nothing.
 func (k *Keeper) PublicKeys() ([]abe.PublicKey, error) { return k.publicKeys(k.read) }
 
-func (k *Keeper) publicKeys(read func(path string) ([]byte, error)) ([]abe.PublicKey, error) {
-	keys := make([]abe.PublicKey, len(k.Paths))
-	for i, path := range k.Paths {
-		data, err := read(path)
+func (k *Keeper) publicKeys(read func(path string) (*key, error)) ([]abe.PublicKey, error) {
+	var renaming, plain []abe.PublicKey
+	for _, path := range k.Paths {
+		file, err := read(path)
 		if err != nil {
 			return nil, err
 		}
-		if keys[i], err = abe.ParsePublicKey(data, k.Schemes...); err != nil {
+		public, err := abe.ParsePublicKey(file.data, k.Schemes...)
+		switch {
+		case err != nil:
 			return nil, fmt.Errorf("%s: %w", path, err)
+		case len(file.renames) > 0:
+			renaming = append(renaming, renamingKey{public, file.renames})
+		default:
+			plain = append(plain, public)
 		}
 	}
-	return keys, nil
+	return append(renaming, plain...), nil // the first key joins the others
 }
 
-// checkUsable fails if next, in f's place, would stop a sealer that works. It would if an
-// attribute of the policy has been renamed, or a restored authority has forgotten it.
+func (k *Keeper) addresses() []abe.Address {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.Clone(k.to)
+}
+
+// checkUsable fails if next, in f's place, would stop a sealer that works, as when a restored
+// authority has forgotten an attribute. A key that stops it on the operator's word will do.
 func (k *Keeper) checkUsable(f *file, next *key) error {
 	if _, err := abe.ParseKeyFile(next.data, k.Schemes...); err != nil || next.Kind != abe.KindPublicKey {
 		return err
 	}
-	k.mu.Lock()
-	addresses := slices.Clone(k.to)
-	k.mu.Unlock()
-	withNext := func(path string) ([]byte, error) {
+	withNext := func(path string) (*key, error) {
 		if path == f.path {
-			return next.data, nil
+			return next, nil
 		}
 		return k.read(path)
 	}
-	for _, to := range addresses {
-		if err := k.trySealing(to, withNext); err != nil && k.trySealing(to, k.read) == nil {
+	for _, to := range k.addresses() {
+		err := k.trySealing(to, withNext)
+		if err != nil && !errors.Is(err, errRetired) && k.trySealing(to, k.read) == nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (k *Keeper) trySealing(to abe.Address, read func(string) ([]byte, error)) error {
+func (k *Keeper) trySealing(to abe.Address, read func(string) (*key, error)) error {
 	keys, err := k.publicKeys(read)
 	if err == nil {
 		_, err = abe.SealBytes(nil, to, keys...)
@@ -106,11 +120,11 @@ func (k *Keeper) UserKeys(ctx context.Context, behind bool) ([]abe.UserKey, erro
 }
 
 func (k *Keeper) userKey(path string) (abe.UserKey, error) {
-	data, err := k.read(path)
+	file, err := k.read(path)
 	if err != nil {
 		return nil, err
 	}
-	key, err := abe.ParseUserKey(data, k.Schemes...)
+	key, err := abe.ParseUserKey(file.data, k.Schemes...)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
