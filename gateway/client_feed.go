@@ -165,16 +165,29 @@ func (r *feedReader) catchUp(ctx context.Context) error {
 	return nil
 }
 
-// fetch returns the next page, whole. If its large object has been replaced it asks for the
-// page again, since the store then has that name at a later place.
+// fetch returns the next page. If its large object has been replaced, the store has that name
+// at a later place. A writer that replaces it without pause must not hold up other names.
 func (r *feedReader) fetch(ctx context.Context) (Page, error) {
+	var missed Version
 	for try := 1; ; try++ {
 		page, err := r.request(ctx)
 		if err != nil {
 			return Page{}, err
 		}
-		if err := r.download(ctx, page); !errors.Is(err, coap.ErrChanged) || try == unavailableTries {
+		err = r.download(ctx, page)
+		if !errors.Is(err, coap.ErrChanged) {
 			return page, err
+		}
+		last := len(page.Items) - 1
+		switch {
+		case last > 0:
+			return Page{Items: page.Items[:last], Place: page.Items[last-1].Place, Moved: page.Moved, more: true}, nil
+		case try < unavailableTries:
+			missed = page.Items[last].Version
+		case r.IsPrefix() && page.Items[last].Version != missed: // nothing else is new, and its next version will be
+			return Page{Place: r.place}, nil
+		default:
+			return Page{}, err
 		}
 	}
 }

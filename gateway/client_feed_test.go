@@ -240,6 +240,23 @@ func TestFeedFetchesLargeObjectsApart(t *testing.T) {
 	})
 }
 
+func TestAnObjectThatIsAlwaysReplacedHoldsUpNoOtherName(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, big, restless := new(site), "w/big="+strings.Repeat("x", 66_000), true
+		s.use(newStore(t))
+		handler := intercepted{s, func(r *coap.Request) {
+			if restless && len(r.Query) == 0 {
+				s.write(t, big)
+			}
+		}}
+		f := gateway.Feed{Client: serveFleet(t, edhoc.DefaultProfile, handler, nettest.Faults{}).collection().Client, Name: "w/"}
+		s.write(t, "w/a+1 "+big+" w/a+2")
+		place := expectFeed(t, f, gateway.Place{}, "w/a+1 w/a+2")
+		restless = false
+		expectFeed(t, f, place, big)
+	})
+}
+
 func TestFeedOfAnObjectHasEachVersionOnce(t *testing.T) {
 	withFeed(t, func(t *testing.T, s *site, f gateway.Feed) { //nolint:thelper // the test itself
 		f.Name = "w/state"
