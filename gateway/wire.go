@@ -10,6 +10,7 @@ import (
 	"github.com/tarn/tarn/coap"
 	"github.com/tarn/tarn/gateway/internal/resource"
 	"github.com/tarn/tarn/internal/cbor"
+	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
 // Content-Formats, from the CoRE parameters registry.
@@ -84,10 +85,30 @@ func isListing(name string) bool { return name == "" || strings.HasSuffix(name, 
 // the methods of a [coap.Client]. It is the reverse of [NameOf].
 func TargetOf(name string) string {
 	segments := strings.Split(name, "/")
+	if len(segments) > maxSegments {
+		segments = joinSegments(segments)
+	}
 	for i, s := range segments {
 		segments[i] = url.PathEscape(s)
 	}
 	return "/" + resource.Objects + "/" + strings.Join(segments, "/")
+}
+
+// maxSegments leaves room for a request's other options among the 256 that OSCORE protects.
+// A writer can give a name more, by putting slashes inside its Uri-Path options.
+const maxSegments = 240
+
+// joinSegments returns few segments that stand for the same name.
+func joinSegments(segments []string) []string {
+	joined := []string{segments[0]}
+	for _, s := range segments[1:] {
+		if last := &joined[len(joined)-1]; len(*last)+1+len(s) <= coapmsg.MaxSegment {
+			*last += "/" + s
+		} else {
+			joined = append(joined, s)
+		}
+	}
+	return joined
 }
 
 // appendLink appends one item of a listing (RFC 6690).
