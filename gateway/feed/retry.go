@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,13 +42,19 @@ func (n *run) retryBacklog(ctx context.Context) error {
 	if n.reader.Keys == nil || len(b.spans) == 0 || b.keys == n.opener.digest {
 		return nil
 	}
+	// The backlog's cursors mean nothing in another store. The feed's next page deals with that.
+	if page, err := n.pageAfter(ctx, n.cursor.place); page.Moved || hasCode(err, coap.NotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
 	if b.overflowed {
 		n.reader.warnf("the keys have changed, and too much has waited for them to list; going back to cursor %d, so some readings may come twice", b.behind)
 		n.cursor.place = gateway.Place{Cursor: b.rewind()}
 		return errRewound
 	}
 	first, last := b.bounds()
-	behind, trimmed := uint64(0), false
+	left, trimmed := &leftover{series: map[abe.SeriesID]bool{}}, false
 	for place := (gateway.Place{Cursor: first - 1}); place.Cursor < last; {
 		page, err := n.pageAfter(ctx, place)
 		if hasCode(err, coap.NotFound) { // a follower waits for the collection
@@ -62,12 +69,12 @@ func (n *run) retryBacklog(ctx context.Context) error {
 			b.expire(page.Items[0].Place.Cursor)
 			trimmed = true
 		}
-		if err := n.settle(ctx, n.retryPage(ctx, page, &behind)); err != nil {
+		if err := n.settle(ctx, n.retryPage(ctx, page, left)); err != nil {
 			return err
 		}
 		place = page.Place
 	}
-	b.keys, b.behind = n.opener.digest, behind
+	b.keys, b.behind = n.opener.digest, left.behind
 	return n.settle(ctx, nil)
 }
 
@@ -82,9 +89,14 @@ func (n *run) pageAfter(ctx context.Context, place gateway.Place) (first gateway
 	return first, err
 }
 
-// retryPage takes items out of the backlog, unless they still need other keys. It sets behind
-// to the cursor of the first that is still from a later epoch.
-func (n *run) retryPage(ctx context.Context, page gateway.Page, behind *uint64) error {
+// A leftover is what has been tried again so far, and still needs other keys.
+type leftover struct {
+	behind uint64 // the cursor of the first that is from a later epoch, or 0
+	series map[abe.SeriesID]bool
+}
+
+// retryPage takes items out of the backlog, unless they still need other keys.
+func (n *run) retryPage(ctx context.Context, page gateway.Page, left *leftover) error {
 	for _, item := range page.Items {
 		tried := spanOf(item)
 		if n.cursor.backlog.index(tried) < 0 {
@@ -94,10 +106,14 @@ func (n *run) retryPage(ctx context.Context, page gateway.Page, behind *uint64) 
 		switch {
 		case err != nil:
 			return err
-		case errors.Is(o.cause, abe.ErrLaterEpoch) && *behind == 0:
-			*behind = tried.first
-			continue
 		case errors.Is(o.cause, abe.ErrAccess):
+			if errors.Is(o.cause, abe.ErrLaterEpoch) {
+				left.behind = cmp.Or(left.behind, tried.first)
+			}
+			left.series[tried.series] = true
+			continue
+		case tried.isSeries() && left.series[tried.series]:
+			// Any writer can claim a series. To remove its entry would remove the readings before it.
 			continue
 		case o.cause != nil:
 			n.reader.warnf("passed over for good: %q at cursor %d: %v", item.Name, item.Place.Cursor, o.cause)
