@@ -13,7 +13,6 @@ import (
 	"github.com/tarn/tarn/cmd/tarn/internal/progress"
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/gateway/feed"
-	"github.com/tarn/tarn/gateway/forward"
 	"github.com/tarn/tarn/internal/file/safefile"
 	"github.com/tarn/tarn/internal/text/units"
 )
@@ -57,8 +56,8 @@ func explainReception(err error) error {
 	switch {
 	case errors.Is(err, gateway.ErrTooLarge):
 		return withHint(err, "raise --max-object, or get the object by itself, without --json")
-	case failed && errors.Is(err, forward.ErrRejected) && undelivered.Cursor != 0:
-		return withHint(err, "it is from %s; to go on without it, use --after %d", gateway.TargetOf(undelivered.Name), undelivered.Cursor)
+	case failed && errors.Is(err, feed.ErrRejected) && undelivered.Cursor != 0:
+		return withHint(err, `the backend must take a notice, which has "rejected" and no data; to go on without this one from %s, use --after %d`, gateway.TargetOf(undelivered.Name), undelivered.Cursor)
 	case stopped && errors.Is(err, abe.ErrLaterEpoch):
 		return withHint(err, `get a new key with "tarn abe fetch" or "tarn abe refresh", and run this again; `+
 			"to do without the entry, %s", howToPass(entry))

@@ -42,9 +42,14 @@ func Keys(keys ...abe.UserKey) KeySource {
 type Sink interface {
 	// Deliver returns how many of the readings, from the first, are safe with it, and an
 	// error unless that is all. It must not keep the slice. A Reader that follows waits out
-	// an error from [coap.TryLater], and then calls it with the rest.
+	// an error from [coap.TryLater], and then calls it with the rest. See also [ErrRejected].
 	Deliver(ctx context.Context, readings []Reading) (taken int, err error)
 }
+
+// ErrRejected is for a [Sink] that will never take one reading, such as for its size. A writer
+// can cause that at will, so the Reader offers a notice in its place (see [Reading.Rejected])
+// and goes on. It stops only if that is rejected too, as it is by a sink that rejects everything.
+var ErrRejected = errors.New("the reading was rejected")
 
 // A DeliveryError is the failure of a [Sink], at the first reading that it did not take.
 type DeliveryError struct {
@@ -87,7 +92,7 @@ type Reader struct {
 	// Unopened is told of each reading that is passed over, without its Data. To stop ahead
 	// of it, return an error. If nil, Warnf is told, once for a whole series.
 	Unopened func(r Reading, cause error) error
-	// Warnf is told of gaps and of a store that was restored. If nil, [slog.Warn] is.
+	// Warnf is told of gaps, of rejected readings and of a store that was restored. If nil, [slog.Warn] is.
 	Warnf func(format string, args ...any)
 
 	cursor *cursor // nil until it has been loaded

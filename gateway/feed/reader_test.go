@@ -100,6 +100,33 @@ func TestCursorMovesOnlyPastWhatTheSinkHasTaken(t *testing.T) {
 	})
 }
 
+func TestARejectedReadingHoldsUpNoOther(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.device("w/a", "Role::Medic")("1 bad 3")
+		all := w.read(&feed.Reader{Client: w.client, Name: "w/", Keys: feed.Keys(w.keys...)})
+		err := w.reader().ReadTo(w.Context(), sinkFunc(func([]feed.Reading) (int, error) { return 0, feed.ErrRejected }))
+		if !errors.Is(err, feed.ErrRejected) {
+			w.Errorf("with a sink that rejects everything: %v", err)
+		}
+
+		var got []feed.Reading
+		must.Succeed(w, w.reader().ReadTo(w.Context(), sinkFunc(func(readings []feed.Reading) (int, error) {
+			for i, r := range readings {
+				if string(r.Data) == "bad" {
+					return i, feed.ErrRejected
+				}
+				got = append(got, feed.Reading{})
+				must.Succeed(w, got[len(got)-1].UnmarshalJSON(must.Get(r.MarshalJSON())))
+			}
+			return len(readings), nil
+		})))
+		if wordsOf(got) != "1  3" || !got[1].Rejected || got[1].Cursor != all[1].Cursor || got[1].ID == all[1].ID {
+			w.Errorf("the sink took %+v", got)
+		}
+		w.expect(w.reader(), "")
+	})
+}
+
 func TestKeysAreAskedForWhenAReadingIsNewer(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.device("w/a", "Role::Medic")("1")

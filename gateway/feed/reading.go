@@ -38,6 +38,17 @@ type Reading struct {
 	Sealed bool
 	// Seal says what protected the Data, if it has been opened.
 	Seal Seal
+	// Rejected marks a notice, which has the facts of a reading that a [Sink] has rejected, an
+	// ID of its own, and no Data. The reading is still at the gateway.
+	Rejected bool
+}
+
+// notice returns what stands for r once it has been rejected. Its ID differs, so that a backend
+// does not drop the reading as a repeat if that is sent again.
+func (r Reading) notice() Reading {
+	digest := sha256.Sum256([]byte("tarn notice id" + r.ID))
+	r.ID, r.Data, r.Sealed, r.Rejected = hex.EncodeToString(digest[:16]), nil, false, true
+	return r
 }
 
 // A Seal describes how a reading was sealed or signed.
@@ -82,6 +93,7 @@ type jsonReading struct {
 	Writer        string  `json:"writer,omitempty"`
 	ContentFormat *uint16 `json:"content_format,omitempty"`
 	Sealed        bool    `json:"sealed,omitempty"`
+	Rejected      bool    `json:"rejected,omitempty"`
 	Data          *string `json:"data,omitempty"`
 	DataBase64    []byte  `json:"data_base64,omitempty"`
 }
@@ -91,7 +103,7 @@ const timeLayout = "2006-01-02T15:04:05.000Z"
 
 // MarshalJSON returns the line that "tarn initiator get --json" prints, without its newline.
 func (r Reading) MarshalJSON() ([]byte, error) {
-	j := jsonReading{ID: r.ID, Name: r.Name, Cursor: r.Cursor, Sealed: r.Sealed}
+	j := jsonReading{ID: r.ID, Name: r.Name, Cursor: r.Cursor, Sealed: r.Sealed, Rejected: r.Rejected}
 	if !utf8.ValidString(r.Name) { // JSON would make two such names look the same
 		j.NameBase64 = []byte(r.Name)
 	}
@@ -104,9 +116,11 @@ func (r Reading) MarshalJSON() ([]byte, error) {
 	if r.ContentFormat.Stated {
 		j.ContentFormat = &r.ContentFormat.Number
 	}
-	if isText(r.Data) {
+	switch {
+	case r.Rejected:
+	case isText(r.Data):
 		j.Data = new(string(r.Data))
-	} else {
+	default:
 		j.DataBase64 = r.Data
 	}
 	return json.Marshal(j)
@@ -126,10 +140,10 @@ func (r *Reading) UnmarshalJSON(line []byte) (err error) {
 	if err := json.Unmarshal(line, &j); err != nil {
 		return err
 	}
-	if (j.Data == nil) == (j.DataBase64 == nil) {
+	if !j.Rejected && (j.Data == nil) == (j.DataBase64 == nil) {
 		return errors.New(`a reading has either "data" or "data_base64"`)
 	}
-	*r = Reading{ID: j.ID, Name: j.Name, Cursor: j.Cursor, Sealed: j.Sealed, Data: j.DataBase64}
+	*r = Reading{ID: j.ID, Name: j.Name, Cursor: j.Cursor, Sealed: j.Sealed, Rejected: j.Rejected, Data: j.DataBase64}
 	if j.Data != nil {
 		r.Data = []byte(*j.Data)
 	}

@@ -234,11 +234,26 @@ func (n *run) settle(ctx context.Context, stop error) error {
 }
 
 func (n *run) deliver(ctx context.Context) (taken int, _ error) {
-	if len(n.readings) == 0 {
-		return 0, nil
+	for taken < len(n.readings) {
+		more, err := n.offer(ctx, n.readings[taken:])
+		taken += more
+		if err == nil {
+			break
+		}
+		r := n.readings[taken]
+		if !errors.Is(err, ErrRejected) || r.Rejected {
+			return taken, &DeliveryError{Name: r.Name, Cursor: r.Cursor, Err: err}
+		}
+		n.reader.warnf("sending a notice in place of %q at cursor %d: %v", r.Name, r.Cursor, err)
+		n.readings[taken] = r.notice()
 	}
+	return taken, nil
+}
+
+// offer returns how many of the readings the sink has taken, and an error unless that is all.
+func (n *run) offer(ctx context.Context, readings []Reading) (taken int, _ error) {
 	err := n.patiently(ctx, func() error {
-		rest := n.readings[taken:]
+		rest := readings[taken:]
 		more, err := n.sink.Deliver(ctx, rest)
 		if more < 0 || more > len(rest) || (more == len(rest)) != (err == nil) {
 			return fmt.Errorf("the sink says that it took %d of %d readings, with the error %q", more, len(rest), fmt.Sprint(err))
@@ -246,10 +261,7 @@ func (n *run) deliver(ctx context.Context) (taken int, _ error) {
 		taken += more
 		return err
 	})
-	if err != nil {
-		return taken, &DeliveryError{Name: n.readings[taken].Name, Cursor: n.readings[taken].Cursor, Err: err}
-	}
-	return taken, nil
+	return taken, err
 }
 
 // patiently waits out an outage of try, if this run follows.

@@ -9,6 +9,7 @@
 //
 // Each reading goes as the JSON of [feed.Reading.MarshalJSON]. The reader's place moves only
 // past those that the backend has acknowledged, and it waits for a backend that is away.
+// A reading that the backend will not take is a [feed.ErrRejected].
 //
 // Readings go to the host in the URL and nowhere else: no proxy is taken from the environment,
 // and no redirect is followed. Errors show neither credentials nor the URL's path and query.
@@ -27,10 +28,6 @@ import (
 	"github.com/tarn/tarn/coap"
 	"github.com/tarn/tarn/gateway/feed"
 )
-
-// ErrRejected reports that a backend will not take one reading, such as for its size. It may
-// take the next.
-var ErrRejected = errors.New("the reading was rejected")
 
 // A Backend is a [feed.Sink] with a connection, for one reader at a time.
 type Backend interface {

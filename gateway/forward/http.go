@@ -59,7 +59,7 @@ func (s *server) Deliver(ctx context.Context, readings []feed.Reading) (taken in
 			body = append(append(body, line...), '\n')
 		}
 		switch err := s.post(ctx, body); {
-		case errors.Is(err, ErrRejected) && lines > 1:
+		case errors.Is(err, feed.ErrRejected) && lines > 1:
 			limit = lines / 2
 		case err != nil:
 			return taken, fmt.Errorf("%s://%s: %w", s.url.Scheme, s.url.Host, err)
@@ -127,7 +127,7 @@ func statusError(code int) error {
 		slices.Contains([]int{http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests}, code):
 		return coap.TryLater(err)
 	case slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}, code):
-		return fmt.Errorf("%w: %w", ErrRejected, err)
+		return fmt.Errorf("%w: %w", feed.ErrRejected, err)
 	}
 	return err
 }

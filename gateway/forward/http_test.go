@@ -133,7 +133,7 @@ func TestRejectionIsNarrowedToOneReading(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	if taken, err := open(t, server.URL, Options{}).Deliver(t.Context(), readings(20)); taken != 13 || len(got) != 13 || !errors.Is(err, ErrRejected) {
+	if taken, err := open(t, server.URL, Options{}).Deliver(t.Context(), readings(20)); taken != 13 || len(got) != 13 || !errors.Is(err, feed.ErrRejected) {
 		t.Errorf("%d were taken and %d arrived: %v", taken, len(got), err)
 	}
 }

@@ -59,9 +59,34 @@ func newBroker(u *url.URL, config *tls.Config, o Options) (Backend, error) {
 	}, nil
 }
 
-// Deliver drops the connection after any failure. The reader's cursor is the only state, so
+// Deliver takes a reading for rejected only if it was so when sent alone, since a broker that
+// hangs up does not say over which message.
+func (b *broker) Deliver(ctx context.Context, readings []feed.Reading) (taken int, _ error) {
+	byName := func(r feed.Reading) string { return topicOf(b.base, r.Name) }
+	// A name may make a topic that the broker refuses, and its notice must still get through.
+	lastResort := func(r feed.Reading) string {
+		if r.Rejected {
+			return b.base
+		}
+		return byName(r)
+	}
+	for taken < len(readings) {
+		more, err := b.send(ctx, readings[taken:], byName)
+		taken += more
+		if errors.Is(err, feed.ErrRejected) {
+			more, err = b.send(ctx, readings[taken:taken+1], lastResort)
+			taken += more
+		}
+		if err != nil {
+			return taken, err
+		}
+	}
+	return taken, nil
+}
+
+// send drops the connection after any failure. The reader's cursor is the only state, so
 // each connection starts clean.
-func (b *broker) Deliver(ctx context.Context, readings []feed.Reading) (taken int, err error) {
+func (b *broker) send(ctx context.Context, readings []feed.Reading, topic func(feed.Reading) string) (taken int, err error) {
 	if b.link != nil && b.link.isLost() {
 		b.drop()
 	}
@@ -69,7 +94,7 @@ func (b *broker) Deliver(ctx context.Context, readings []feed.Reading) (taken in
 		b.link, err = b.connect(ctx)
 	}
 	if err == nil {
-		taken, err = b.link.publishAll(ctx, b.base, readings)
+		taken, err = b.link.publishAll(ctx, readings, topic)
 	}
 	if err != nil {
 		b.drop()
@@ -174,13 +199,13 @@ func (l *link) isLost() bool {
 
 // publishAll sends in order, as far ahead as the broker's Receive Maximum allows, and then
 // counts the acknowledgements.
-func (l *link) publishAll(ctx context.Context, base string, readings []feed.Reading) (taken int, _ error) {
+func (l *link) publishAll(ctx context.Context, readings []feed.Reading, topic func(feed.Reading) string) (taken int, _ error) {
 	defer context.AfterFunc(ctx, func() { _ = l.conn.Close() })() // which ends a write that is blocked
 	var acks []<-chan packets.ControlPacket
 	var unsent error
 	sent := 0
 	for _, reading := range readings {
-		size, err := l.publish(ctx, topicOf(base, reading.Name), reading)
+		size, err := l.publish(ctx, topic(reading), reading)
 		if err != nil {
 			unsent = err
 			break
@@ -203,7 +228,7 @@ func (l *link) publish(ctx context.Context, topic string, reading feed.Reading) 
 	}
 	size = len(topic) + len(payload) + publishOverhead
 	if int64(size) > l.maxSize {
-		return 0, fmt.Errorf("%w: it takes %d bytes, and the broker's limit is %d", ErrRejected, size, l.maxSize)
+		return 0, fmt.Errorf("%w: it takes %d bytes, and the broker's limit is %d", feed.ErrRejected, size, l.maxSize)
 	}
 	if err := l.conn.SetWriteDeadline(time.Now().Add(timeFor(size))); err != nil {
 		return 0, linkError(err)

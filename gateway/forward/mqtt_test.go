@@ -133,7 +133,7 @@ func TestWhatMosquittoRefusesIsNotTaken(t *testing.T) {
 	backend := open(t, "mqtt://"+m.address, Options{})
 	for want, bad := range map[string]feed.Reading{"not authorized": {Name: "van/1"}, "limit is 1000": {Name: "truck/1", Data: make([]byte, 1000)}} {
 		taken, err := backend.Deliver(t.Context(), append(append(readings(30), bad), readings(30)...))
-		if must.Fail(t, err, want); taken != 30 || isWaitedFor(err) || errors.Is(err, ErrRejected) != (bad.Data != nil) {
+		if must.Fail(t, err, want); taken != 30 || isWaitedFor(err) || errors.Is(err, feed.ErrRejected) != (bad.Data != nil) {
 			t.Errorf("%d were taken before %v", taken, err)
 		}
 	}
@@ -176,6 +176,41 @@ func TestMosquittoOverTLSWithALogin(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
+}
+
+// This broker hangs up at a topic of too many levels, and the first time it acknowledges nothing.
+func TestOnlyTheReadingAtFaultIsRejectedAndItsNoticeGetsThrough(t *testing.T) {
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	serve := func(conn net.Conn, acknowledges bool) {
+		defer conn.Close()
+		for p, err := packets.ReadPacket(conn); err == nil; p, err = packets.ReadPacket(conn) {
+			switch message, _ := p.Content.(*packets.Publish); {
+			case p.Type == packets.CONNECT:
+				_, _ = packets.NewControlPacket(packets.CONNACK).WriteTo(conn)
+			case message == nil:
+			case strings.Count(message.Topic, "/") > 2:
+				_, _ = (&packets.Disconnect{ReasonCode: 0x90, Properties: &packets.Properties{}}).WriteTo(conn)
+			case acknowledges:
+				_, _ = (&packets.Puback{PacketID: message.PacketID, Properties: &packets.Properties{}}).WriteTo(conn)
+			}
+		}
+	}
+	go func() {
+		for n := 0; ; n++ {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go serve(conn, n > 0)
+		}
+	}()
+	backend, deep := open(t, "mqtt://"+listener.Addr().String(), Options{}), feed.Reading{Name: "a/b/c"}
+	if taken, err := backend.Deliver(t.Context(), append(readings(1), deep)); taken != 1 || !errors.Is(err, feed.ErrRejected) {
+		t.Errorf("%d were taken before %v", taken, err)
+	}
+	deep.Rejected = true
+	must.Get(backend.Deliver(t.Context(), []feed.Reading{deep}))
 }
 
 // This broker acknowledges nothing until it has all, so a round trip for each would never end.

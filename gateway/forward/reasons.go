@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/tarn/tarn/coap"
+	"github.com/tarn/tarn/gateway/feed"
 )
 
 // firstFailure is the lowest reason code that is no success (MQTT 5.0, Section 2.4).
@@ -37,7 +38,7 @@ func reasonError(did string, code byte) error {
 	case !lasting:
 		return coap.TryLater(err)
 	case reason.ofMessage:
-		return fmt.Errorf("%w: %w: %s", ErrRejected, err, reason.text)
+		return fmt.Errorf("%w: %w: %s", feed.ErrRejected, err, reason.text)
 	default:
 		return fmt.Errorf("%w: %s", err, reason.text)
 	}
