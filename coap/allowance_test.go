@@ -2,6 +2,7 @@ package coap
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 
 	"github.com/tarn/tarn/coap/internal/coaptest"
+	"github.com/tarn/tarn/coap/internal/proof"
 	"github.com/tarn/tarn/coap/internal/transfer"
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/internal/test/nettest"
@@ -119,6 +121,12 @@ func TestARestartedServerSendsOneChallenge(t *testing.T) {
 		earlier.context, p.context = client.Context, client.Context
 		elsewhere := w.echoing(earlier.call(get))
 		echo := w.echoing(p.call(get))
+		// The half that proves the address does not show that a request is fresh.
+		addressOnly, stale := echo, echo
+		addressOnly.Value = echo.Value[:proof.EchoSize]
+		stale.Value = slices.Concat(addressOnly.Value, make([]byte, len(echo.Value)-proof.EchoSize))
+		w.echoing(p.call(with(get, addressOnly)))
+		w.echoing(p.call(with(get, stale)))
 		if resp := p.call(with(get, echo)); resp.Code != codes.Content || len(resp.Payload) != 500 {
 			w.Errorf("the answer to the challenge got %s", coapmsg.Describe(resp))
 		}

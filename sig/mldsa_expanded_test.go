@@ -2,6 +2,7 @@ package sig
 
 import (
 	"bytes"
+	"encoding/binary"
 	"testing"
 
 	"github.com/tarn/tarn/internal/test/must"
@@ -29,6 +30,20 @@ func TestReduceIsTheRemainder(t *testing.T) {
 			if got := reduce(x); got != x%mldsaQ {
 				t.Errorf("%d gives %d, want %d", x, got, x%mldsaQ)
 			}
+		}
+	}
+}
+
+func TestAnExpandedMLDSAKeyHasSmallSecrets(t *testing.T) {
+	const s2, t0 = 128 + 4*96, 128 + 8*96 // where they start in a key of ML-DSA-44
+	_, key := mldsa44Scheme.dsa().DeriveKey(make([]byte, 32))
+	for code := range uint16(8) { // It stands for the coefficient 2 - code.
+		// The first coefficient of t0 moves with that of s2, so only the range can be wrong.
+		changed := must.Get(key.MarshalBinary())
+		binary.LittleEndian.PutUint16(changed[t0:], binary.LittleEndian.Uint16(changed[t0:])+code-uint16(changed[s2]&7))
+		changed[s2] = changed[s2]&^7 | byte(code)
+		if _, err := mldsa44Scheme.ParsePrivateKey(changed); (err == nil) != (code <= 4) {
+			t.Errorf("the coefficient %d gives %v", 2-int(code), err)
 		}
 	}
 }
