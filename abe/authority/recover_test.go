@@ -139,6 +139,31 @@ func TestTwoRecoveriesOfOneBackupShareNoEpoch(t *testing.T) {
 	})
 }
 
+func TestAKeyFromBeyondARecoverysMarginStopsTheAuthorityAgain(t *testing.T) {
+	s := &state{history: history{recovered: 300, recoveredEpoch: 280}}
+	for _, c := range []struct {
+		revision uint64
+		epoch    uint32
+		want     bool
+	}{{299, 279, true}, {300, 279, false}, {299, 280, false}} {
+		if got := s.accountsFor(stamp{revisionID: revisionID{revision: c.revision}, epoch: c.epoch}); got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}
+
+func TestAReceiptFromAForgottenRevisionConfirmsNothing(t *testing.T) {
+	f := newFixture(t)
+	f.enrol("sensor", "")
+	master, public := f.read(MasterFile), f.read(PublicFile)
+	must.Get(f.IsCurrent("sensor", abe.KindPublicKey, must.Get(f.Rotate()).Revision))
+	f.write(MasterFile, master)
+	f.write(PublicFile, public)
+	if behind := must.Get(f.Rotate()).Behind; len(behind) != 1 {
+		t.Errorf("behind: %q", behind)
+	}
+}
+
 func TestAForkIsNoticedAtAnyRevision(t *testing.T) {
 	f := newFixture(t)
 	restore := f.backUp()

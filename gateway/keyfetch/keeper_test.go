@@ -247,6 +247,24 @@ func TestAKeyIsReplacedOnlyByANewerCopyOfItself(t *testing.T) {
 	}
 }
 
+func TestARunningSealerIgnoresAFileThatHasGoneBack(t *testing.T) {
+	s := newSite(t)
+	older, k := s.read("public"), s.keeper("public")
+	rotated := must.Get(s.Rotate())
+	k.Check(t.Context())
+	s.write("public", older)
+	s.offer(older)
+	if k.Check(t.Context()); must.Get(k.PublicKeys())[0].Info().Epoch != rotated.Epoch {
+		t.Error("the older key is in use")
+	}
+}
+
+func TestAPostQuantumKeyIsNotReplacedByAClassicalOne(t *testing.T) {
+	var f file
+	f.current.Store(&key{KeySummary: abe.KeySummary{Info: abe.Info{PostQuantum: true}}})
+	must.Fail(t, f.accept(new(key)), "not post-quantum")
+}
+
 func TestAKeyThatWouldStopTheSealerIsNotTaken(t *testing.T) {
 	s := newSite(t)
 	master, public := s.read("authority/master.key"), s.read("authority/public.key")
