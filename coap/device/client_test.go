@@ -35,6 +35,7 @@ type site struct {
 	client  *device.Client
 	link    *nettest.Link
 	server  *coap.Server
+	limits  coap.Limits // of the server, from its next start
 	handled atomic.Int32
 }
 
@@ -55,7 +56,7 @@ func (s *site) start() {
 		s.server.Close()
 		synctest.Wait()
 	}
-	s.server = &coap.Server{EDHOC: s.Gateway, Handler: coap.HandlerFunc(func(r *coap.Request) *coap.Response {
+	s.server = &coap.Server{EDHOC: s.Gateway, Limits: s.limits, Handler: coap.HandlerFunc(func(r *coap.Request) *coap.Response {
 		body, err := io.ReadAll(r.Body)
 		if err != nil {
 			return coap.Errorf(coap.BadRequest, "%v", err)
@@ -173,6 +174,8 @@ func TestSeparateResponseIsAwaitedAndAcknowledged(t *testing.T) {
 func TestEchoProvesTheAddress(t *testing.T) {
 	withSite(t, coaptest.NewPair("pq-sig"), nettest.Faults{}, func(s *site) {
 		t := s.t
+		s.limits.Allowance = 1 // Within its allowance a server demands no Echo.
+		s.start()
 		sent := s.Record()
 		must.Succeed(t, s.client.Connect())
 		if count(sent.Datagrams(), func(m message.Message) bool { _, challenge := coapmsg.EchoOf(m); return challenge }) == 0 {
