@@ -16,6 +16,7 @@ import (
 
 	"go.bug.st/serial"
 
+	"github.com/tarn/tarn/coap/internal/event"
 	"github.com/tarn/tarn/coap/slipmux"
 )
 
@@ -32,6 +33,7 @@ const (
 type conn struct {
 	addr     Addr
 	log      *slog.Logger
+	peerLog  *slog.Logger // for the lines that the device can cause at will
 	received chan []byte
 	outgoing chan []byte // whole frames
 
@@ -44,8 +46,9 @@ func newConn(addr Addr, log *slog.Logger) *conn {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
+	log = log.With("port", addr.Path)
 	c := &conn{
-		addr: addr, log: log.With("port", addr.Path), released: make(chan struct{}),
+		addr: addr, log: log, peerLog: event.RateLimited(log), released: make(chan struct{}),
 		received: make(chan []byte, queued), outgoing: make(chan []byte, queued),
 	}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
@@ -72,7 +75,7 @@ func Dial(_ context.Context, address string) (net.PacketConn, net.Addr, error) {
 
 // Listen opens a line for a server. A port that is missing, now or later, is opened as
 // soon as it appears, so a device may be unplugged. log, which may be nil, is told of
-// that, and is given the device's diagnostic frames.
+// that, and is given the device's diagnostic frames, a few a second at most.
 func Listen(addr Addr, log *slog.Logger) (net.PacketConn, error) {
 	port, err := open(addr)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -164,12 +167,12 @@ func (c *conn) read(ctx context.Context, port serial.Port) (err error) {
 				case <-ctx.Done():
 				}
 			case slipmux.Diagnostic:
-				c.log.Info("the device says", "text", string(bytes.TrimSpace(content)))
+				c.peerLog.Info("the device says", "text", string(bytes.TrimSpace(content)))
 			case slipmux.None:
 			}
 		}
 		if decoder.Damaged > damaged {
-			c.log.Debug("damaged frames on the serial line", "total", decoder.Damaged)
+			c.peerLog.Debug("damaged frames on the serial line", "total", decoder.Damaged)
 		}
 	}
 }

@@ -130,6 +130,21 @@ func TestDeviceMayComeLateAndBeUnplugged(t *testing.T) {
 	}
 }
 
+func TestAFloodOfDiagnosticsIsNotAllLogged(t *testing.T) {
+	const flood = 1000
+	line, logged := newLine(t), make(messages, flood)
+	pc := must.Get(uart.Listen(must.Get(uart.ParseAddr(line.Authority())), slog.New(slog.NewTextHandler(logged, nil))))
+	defer pc.Close()
+	frames := bytes.Repeat([]byte("\nagain\xc0"), flood)
+	slipmux.Encode([]byte("last"), func(b byte) { frames = append(frames, b) })
+	must.Get(line.Far.Write(frames))
+	_, _, err := pc.ReadFrom(make([]byte, 4))
+	must.Succeed(t, err)
+	if n := len(logged); n == 0 || n > flood/2 {
+		t.Errorf("%d of %d frames were logged", n, flood)
+	}
+}
+
 func TestWritingNeverWaitsForADeviceThatDoesNotRead(t *testing.T) {
 	pc, peer, err := uart.Dial(t.Context(), newLine(t).Authority())
 	must.Succeed(t, err)
