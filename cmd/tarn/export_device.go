@@ -48,7 +48,7 @@ func (f *exportFlags) device(path string) (d export.Device, err error) {
 		return d, err
 	}
 	keys, err := loadABEKeys([]string{f.public}, func(file []byte, schemes ...abe.Scheme) (abe.PublicKey, error) {
-		d.Public = file // The device gets the very bytes that are checked.
+		d.Public = file // A pipe can be read only once.
 		return abe.ParsePublicKey(file, schemes...)
 	}, publicKeyHint)
 	if err != nil {

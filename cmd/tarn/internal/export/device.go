@@ -38,7 +38,7 @@ func (d Device) Blob() ([]byte, error) {
 		return nil, err
 	}
 	key, _ := pem.Decode(armoured)
-	p := sensor.Provision{Key: key.Bytes, Public: d.Public}
+	p := sensor.Provision{Key: key.Bytes}
 	if p.Gateway, err = gateway.MarshalBinary(); err != nil {
 		return nil, err
 	}
@@ -47,8 +47,22 @@ func (d Device) Blob() ([]byte, error) {
 		if _, err := d.PublicKey.Encapsulate(abe.Address{Policy: d.Policy}); err != nil {
 			return nil, fmt.Errorf("the device could not seal: %w", err)
 		}
+		if p.Public, err = d.unstamped(); err != nil {
+			return nil, err
+		}
 	}
 	return p.MarshalBinary()
+}
+
+// unstamped returns the public key's file without its stamp. That grows with each
+// revocation, and is for showing to the authority, which a microcontroller never does.
+func (d Device) unstamped() ([]byte, error) {
+	summary, err := abe.InspectKey(d.Public)
+	if err != nil {
+		return nil, err
+	}
+	file := abe.KeyFile{Key: d.PublicKey, Notes: summary.Notes}
+	return file.MarshalBinary()
 }
 
 func (d Device) gateway() (*cred.Credential, error) {
