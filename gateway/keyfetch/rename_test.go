@@ -24,8 +24,8 @@ func (s *site) issue(name, attributes string) abe.UserKey {
 }
 
 // restarted returns a keeper of the files as they are.
-func (s *site) restarted(name string) *Keeper {
-	k := &Keeper{Paths: []string{s.path(name)}, Schemes: schemes, Logf: s.Logf}
+func (s *site) restarted() *Keeper {
+	k := &Keeper{Paths: []string{s.path("public")}, Schemes: schemes, Logf: s.Logf}
 	s.Cleanup(k.Close)
 	return k
 }
@@ -52,7 +52,7 @@ func forWholeKeyAndSlice(t *testing.T, to abe.Address, test func(s *site, k *Kee
 
 func TestARevocationReachesASealerWhoseAttributeWasRenamed(t *testing.T) {
 	forWholeKeyAndSlice(t, medics, func(s *site, k *Keeper, eve abe.UserKey) {
-		sharing := s.restarted("public")
+		sharing := s.restarted()
 		sharing.Series(t.Context(), medics)
 		must.Get(s.RenameAttribute(role("Medic"), "Doctor"))
 		must.Get(s.RenameAttribute(role("Pilot"), "Medic")) // the name passes to other readers
@@ -60,7 +60,7 @@ func TestARevocationReachesASealerWhoseAttributeWasRenamed(t *testing.T) {
 		k.Check(t.Context())
 		s.wantLoggedOnce("now sealed to Role::Doctor")
 		sharing.Check(t.Context())
-		for _, k := range []*Keeper{k, sharing, s.restarted("public")} {
+		for _, k := range []*Keeper{k, sharing, s.restarted()} {
 			s.wantOpens(false, k, medics, eve)
 			s.wantOpens(false, k, medics, s.issue("pilot", "Role::Medic"))
 			s.wantOpens(true, k, medics, s.issue("ann", "Role::Doctor"))
@@ -72,8 +72,8 @@ func TestARevocationReachesASealerWhoseAttributeWasRenamed(t *testing.T) {
 
 		must.Get(s.RenameAttribute(role("Doctor"), "Surgeon"))
 		must.Get(s.Rotate())
-		s.restarted("public").Check(t.Context())
-		s.wantOpens(true, s.restarted("public"), medics, s.issue("ann", "Role::Surgeon"))
+		s.restarted().Check(t.Context())
+		s.wantOpens(true, s.restarted(), medics, s.issue("ann", "Role::Surgeon"))
 	})
 }
 
