@@ -174,7 +174,7 @@ func startsAGoroutine(file string) bool {
 func TestLayersLinkOnlyWhatIsBelowThem(t *testing.T) {
 	// The longest matching prefix decides. Internal helpers are open to all, and count through what they link.
 	allowed := map[string][]string{
-		"kem":        {},
+		"kem":        {"kem"},
 		"sig":        {"sig"},
 		"edhoc/cred": {"edhoc/cred", "kem", "sig"},
 		"edhoc":      {"edhoc/cred", "kem", "sig", "oscore"},

@@ -35,6 +35,7 @@ var symbolsOf = map[string]string{
 	"Ed25519":        `^crypto/ed25519\.`,
 	"Ed448":          `circl/(sign/ed448|ecc/goldilocks)\.`,
 	"ML-DSA":         `circl/sign/(mldsa|internal/dilithium)`,
+	"SLH-DSA":        `(circl/sign|tarn/sig)/slhdsa\.`,
 	"Falcon":         `tarn/(sig/falcon|internal/crypto/ntru)[./]`,
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tarn/tarn/edhoc/cred"
+	"github.com/tarn/tarn/internal/crypto/small"
 	"github.com/tarn/tarn/internal/text/ascii"
 )
 
@@ -113,6 +114,10 @@ func profileOf(key *cred.Key, known cred.Schemes) (Profile, error) {
 		if p, err := NewProfile(name, known); err == nil && p.fits(key, Initiator) {
 			return p, nil
 		}
+	}
+	if !small.Build && key.Private().Signing != nil {
+		return Profile{}, fmt.Errorf("edhoc: no built-in cipher suite uses the key %v; give it a profile such as sig/ML-KEM-768+%s+A256GCM+SHA-384",
+			key, key.Private().Signing.Public().Scheme().Info().Name)
 	}
 	return Profile{}, fmt.Errorf("edhoc: no built-in cipher suite uses the key %v with the schemes at hand", key)
 }

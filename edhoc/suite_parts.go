@@ -1,6 +1,7 @@
 package edhoc
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,9 @@ import (
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/internal/crypto/aead"
 	"github.com/tarn/tarn/internal/text/ascii"
+	"github.com/tarn/tarn/kem"
+	"github.com/tarn/tarn/kem/liboqs"
+	"github.com/tarn/tarn/sig"
 )
 
 // describedSuiteID is the number, for private use, of a described suite that is given none.
@@ -134,7 +138,49 @@ func (s *Suite) addPart(part string, known cred.Schemes) error {
 			return fill(n, &s.MACLength)
 		}
 	}
+	if err := needsLiboqs(part); err != nil {
+		return err
+	}
 	return fmt.Errorf("unknown part %q; there are %s, and mac8 or another length", part, strings.Join(choices, ", "))
+}
+
+// needsLiboqs explains a name that is unknown only to this build.
+func needsLiboqs(name string) error {
+	for _, theirs := range liboqs.Names() {
+		if foldName(theirs) == foldName(name) {
+			return fmt.Errorf("%s needs a program that is built with the tag liboqs, against a liboqs that has it", theirs)
+		}
+	}
+	return nil
+}
+
+// ParseKEM returns the built-in key exchange with a name, as a part of a suite spells it.
+func ParseKEM(name string) (kem.Scheme, error) {
+	scheme, err := schemeNamed(name, cred.AllSchemes().KEMs, func(s kem.Scheme) string { return s.Info().Name })
+	if err != nil {
+		return nil, fmt.Errorf("edhoc: %w", cmp.Or(needsLiboqs(name), err))
+	}
+	return scheme, nil
+}
+
+// ParseSignature is ParseKEM for a signature algorithm.
+func ParseSignature(name string) (sig.Scheme, error) {
+	scheme, err := schemeNamed(name, cred.AllSchemes().Signatures, func(s sig.Scheme) string { return s.Info().Name })
+	if err != nil {
+		return nil, fmt.Errorf("edhoc: %w", err)
+	}
+	return scheme, nil
+}
+
+func schemeNamed[S any](name string, schemes []S, nameOf func(S) string) (none S, _ error) {
+	var choices []string
+	for _, scheme := range schemes {
+		if foldName(nameOf(scheme)) == foldName(name) {
+			return scheme, nil
+		}
+		choices = append(choices, nameOf(scheme))
+	}
+	return none, fmt.Errorf("unknown algorithm %q; there are %s", name, strings.Join(choices, ", "))
 }
 
 // foldName makes one of the ways in which people write a name, such as ML-KEM-512 and mlkem512.

@@ -77,8 +77,8 @@ func (s Schemes) Parse(data []byte) (*Credential, error) {
 }
 
 // MarshalPEM returns the contents of a .key file, secret included. It fails for a
-// private key that cannot be exported, and ParseKey reads only those of built-in
-// schemes. It is not MarshalText, which loggers call unasked.
+// private key that cannot be exported, and a key of an application's own scheme needs
+// [Schemes.ParseKey] to read it. It is not MarshalText, which loggers call unasked.
 func (k *Key) MarshalPEM() ([]byte, error) {
 	b := cbor.AppendText(cbor.AppendUint(cbor.AppendArray(nil, 5), k.version()), k.profile)
 	b = k.credential.appendRecord(b)
@@ -113,6 +113,9 @@ func (s Schemes) ParseKey(data []byte) (*Key, error) {
 	k, err := s.readKey(r)
 	if err == nil && k.version() != version {
 		err = wrongVersion(version)
+	}
+	if !small.Build && errors.Is(err, errNoScheme) {
+		return nil, fmt.Errorf("cred: %w; the key's profile is %q", err, profile)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cred: damaged key: %w", err)

@@ -1,6 +1,7 @@
 package cred
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -89,10 +90,13 @@ func (t keyType) postQuantum() bool {
 	return !isCurve && (t.kem == nil || t.kem.Info().PostQuantum) && (t.sig == nil || t.sig.Info().PostQuantum)
 }
 
+// errNoScheme marks a key that may be sound, but is of a scheme that the parser was not given.
+var errNoScheme = errors.New("not supported by this program")
+
 // privateKey reads a secret for every scheme of the type.
 func (t keyType) privateKey(secret []byte) (key PrivateKey, err error) {
 	if t.kem == nil && t.sig == nil {
-		return key, fmt.Errorf("private keys of %s are not supported by this program", t.name())
+		return key, fmt.Errorf("private keys of %s are %w", t.name(), errNoScheme)
 	}
 	if t.kem != nil {
 		key.KEM, err = t.kem.ParsePrivateKey(secret)

@@ -22,9 +22,14 @@ type Schemes struct {
 	Signatures []sig.Scheme
 }
 
-// AllSchemes returns the built-in schemes.
+// AllSchemes returns the built-in schemes. Under the build tag liboqs they include
+// that library's, and under tarn_small they lack SLH-DSA.
 func AllSchemes() Schemes {
-	return Schemes{kem.Schemes(), append(sig.Schemes(), falcon.Falcon512(), falcon.Falcon1024())}
+	large := largeSchemes()
+	return Schemes{
+		slices.Concat(kem.Schemes(), large.KEMs),
+		slices.Concat(sig.Schemes(), []sig.Scheme{falcon.Falcon512(), falcon.Falcon1024()}, large.Signatures),
+	}
 }
 
 // FindKEM returns the first KEM with an ID, or nil.

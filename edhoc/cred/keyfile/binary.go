@@ -84,7 +84,7 @@ func (c *Contents) addDER(der []byte, fields []asn1.RawValue) error {
 // parseCOSE tells a COSE_Key from a CCS by label 1, which is an integer only in the former.
 func (c *Contents) parseCOSE(data []byte) error {
 	if ccs, ok := bytes.CutPrefix(data, []byte{0xa1, byte(cred.KCCS)}); ok {
-		return add(&c.Credentials)(cred.ParseCCS(unwrapped(ccs)))
+		return add(&c.Credentials)(c.schemes.ParseCCS(unwrapped(ccs)))
 	}
 	shortest, err := cbor.Shorten(data)
 	if err != nil {
@@ -103,7 +103,7 @@ func (c *Contents) parseCOSE(data []byte) error {
 	if !numbered {
 		return fmt.Errorf("%w: it is a map with names for labels, where a CCS or a COSE_Key has numbers", ErrUnrecognised)
 	}
-	credential, err := cred.ParseCCS(data)
+	credential, err := c.schemes.ParseCCS(data)
 	if id, notID := cred.ParseID(data); err != nil && notID == nil {
 		return c.addID(id)
 	}
@@ -128,7 +128,7 @@ var errOnlyID = errors.New("which only refers to a credential; the credential it
 func (c *Contents) addID(id cred.ID) error {
 	switch id.Kind() {
 	case cred.KCCS:
-		return add(&c.Credentials)(cred.ParseCCS(id.Value()))
+		return add(&c.Credentials)(c.schemes.ParseCCS(id.Value()))
 	case cred.X5Chain:
 		for _, der := range id.Chain() {
 			if err := c.addCertificate(der); err != nil {

@@ -37,6 +37,7 @@ type Contents struct {
 	// CRLs are revocation lists, whose signatures are not yet checked.
 	CRLs []*pki.CRL
 
+	schemes cred.Schemes
 	// loose is set, and nothing else, for a file that only a credential can explain.
 	loose *looseBytes
 }
@@ -53,8 +54,10 @@ type BareKey struct {
 var ErrUnrecognised = errors.New("not an EDHOC key or credential in any known form")
 
 // Parse reads the contents of a file, of which there is at least one item.
-func Parse(data []byte) (*Contents, error) {
-	c := &Contents{}
+func Parse(data []byte) (*Contents, error) { return parseWith(cred.AllSchemes(), data) }
+
+func parseWith(schemes cred.Schemes, data []byte) (*Contents, error) {
+	c := &Contents{schemes: schemes}
 	if err := c.parse(data); err != nil {
 		return nil, err
 	}
@@ -107,9 +110,9 @@ func (c *Contents) parsePEM(text []byte) error {
 		case t == "ENCRYPTED PRIVATE KEY" || block.Headers["DEK-Info"] != "":
 			err = errEncrypted
 		case t == cred.KeyPEMType:
-			err = add(&c.Keys)(cred.ParseKey(block.Bytes))
+			err = add(&c.Keys)(c.schemes.ParseKey(block.Bytes))
 		case t == cred.CredentialPEMType:
-			err = add(&c.Credentials)(cred.Parse(block.Bytes))
+			err = add(&c.Credentials)(c.schemes.Parse(block.Bytes))
 		case t == "CERTIFICATE" || t == "X509 CERTIFICATE":
 			err = c.addCertificate(block.Bytes)
 		case t == pki.CRLPEMType:

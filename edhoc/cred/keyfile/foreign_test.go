@@ -130,7 +130,6 @@ func TestCompressedPointsAndNegativeSerialNumbers(t *testing.T) {
 func TestASoundFileIsNamedAndNotCalledDamaged(t *testing.T) {
 	for want, data := range map[string][]byte{
 		"nsCertType":       sample("foreign/critical-nscerttype.crt"),
-		"SLH-DSA":          sample("foreign/SLH-DSA.pem"),
 		"is encrypted":     sample("foreign/encrypted.der"),
 		"openssl req":      sample("foreign/request.der"),
 		"openssl pkcs7":    sample("foreign/bundle.p7b"),

@@ -31,12 +31,20 @@ func LoadKey(paths ...string) (*cred.Key, error) {
 // makes of its public key. A private key of bare bytes needs its credential or its
 // bare public key, which tells the algorithm. A file with a kid or an x5t as ID_CRED says
 // how its key is presented.
-func LoadKeys(paths ...string) (keys []*cred.Key, err error) {
+func LoadKeys(paths ...string) ([]*cred.Key, error) { return LoadKeysWith(cred.AllSchemes(), paths...) }
+
+// LoadKeysWith is LoadKeys for an application with schemes of its own:
+//
+//	keys, err := keyfile.LoadKeysWith(cred.AllSchemes().With(myKEM, nil), "sensor.key")
+//
+// It reads their keys from Tarn's own files, and as bare bytes beside a CCS. LoadTrust
+// needs no schemes: the suite of a handshake reads a credential of an unknown algorithm.
+func LoadKeysWith(schemes cred.Schemes, paths ...string) (keys []*cred.Key, err error) {
 	files, err := list(paths, ".key")
 	if err != nil {
 		return nil, err
 	}
-	if err := readEach(files, readOwn); err != nil {
+	if err := readEach(files, ownReader(schemes)); err != nil {
 		return nil, err
 	}
 	var unpaired []sourced
@@ -84,13 +92,15 @@ func LoadKeys(paths ...string) (keys []*cred.Key, err error) {
 	return keys, nil
 }
 
-// readOwn is read, but keeps bytes that the other files may explain.
-func readOwn(path string) (*Contents, error) {
-	c, err := read(path)
-	if loose, ok := errors.AsType[*looseBytes](err); ok {
-		return &Contents{loose: loose}, nil
+// ownReader returns a function like read, which keeps bytes that the other files may explain.
+func ownReader(schemes cred.Schemes) func(path string) (*Contents, error) {
+	return func(path string) (*Contents, error) {
+		c, err := readWith(schemes, path)
+		if loose, ok := errors.AsType[*looseBytes](err); ok {
+			return &Contents{loose: loose}, nil
+		}
+		return c, err
 	}
-	return c, err
 }
 
 // sourced remembers which file a credential came from, for errors.

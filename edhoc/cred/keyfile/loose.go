@@ -18,7 +18,7 @@ type looseBytes struct {
 }
 
 // secretSizes are those of the built-in private keys, in any form that privateKeyOf tries.
-var secretSizes = []int{32, 33, 48, 49, 56, 57, 64, 114, 1281, 1632, 2305, 2400, 2560, 3168, 4032, 4896}
+var secretSizes = []int{32, 33, 48, 49, 56, 57, 64, 96, 114, 128, 1281, 1632, 2305, 2400, 2560, 3168, 4032, 4896}
 
 func (l *looseBytes) mayBeKey() bool {
 	return errors.Is(l.cause, ErrUnrecognised) && slices.Contains(secretSizes, len(unwrapped(l.data)))

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/internal/file/wholefile"
 )
 
@@ -21,12 +22,14 @@ const maxFileSize = 16 << 20
 // tells its algorithm, which in data of unknown meaning could be anything.
 func Read(path string) (*Contents, error) { return read(path) }
 
-func read(path string) (*Contents, error) {
+func read(path string) (*Contents, error) { return readWith(cred.AllSchemes(), path) }
+
+func readWith(schemes cred.Schemes, path string) (*Contents, error) {
 	data, err := wholefile.Read(path, maxFileSize)
 	if err != nil {
 		return nil, err
 	}
-	c, err := Parse(data)
+	c, err := parseWith(schemes, data)
 	if loose, ok := errors.AsType[*looseBytes](err); ok && errors.Is(err, ErrUnrecognised) {
 		if key, ok := barePublicKey(loose.data); ok {
 			c = &Contents{}

@@ -66,7 +66,7 @@ func ReplaceChain(chain [][]byte, paths ...string) (path string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if err := readEach(files, readOwn); err != nil {
+	if err := readEach(files, ownReader(cred.AllSchemes())); err != nil {
 		return "", err
 	}
 	for _, f := range files {

@@ -9,6 +9,7 @@ import (
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/kem"
 	"github.com/tarn/tarn/sig"
+	"github.com/tarn/tarn/sig/slhdsa"
 )
 
 // An algorithm is a type of key as X.509 names it.
@@ -19,8 +20,10 @@ type algorithm struct {
 	curve, signature asn1.ObjectIdentifier
 	// seedSize and expandedSize are those of a private key of ML-DSA or ML-KEM, and otherwise 0.
 	seedSize, expandedSize int
-	kem                    kem.Scheme
-	sig                    sig.Scheme
+	// bareSecret says that PKCS#8 holds the private key as it is, not in an OCTET STRING of its own.
+	bareSecret bool
+	kem        kem.Scheme
+	sig        sig.Scheme
 }
 
 var (
@@ -32,7 +35,7 @@ func nistOID(arc, n int) asn1.ObjectIdentifier {
 	return asn1.ObjectIdentifier{2, 16, 840, 1, 101, 3, 4, arc, n}
 }
 
-var algorithms = []algorithm{
+var algorithms = append([]algorithm{
 	{
 		oid: oidECPublicKey, curve: asn1.ObjectIdentifier{1, 2, 840, 10045, 3, 1, 7},
 		signature: asn1.ObjectIdentifier{1, 2, 840, 10045, 4, 3, 2}, kem: kem.P256(), sig: sig.ES256(),
@@ -51,6 +54,15 @@ var algorithms = []algorithm{
 	{oid: nistOID(4, 1), seedSize: 64, expandedSize: 1632, kem: kem.MLKEM512()},
 	{oid: nistOID(4, 2), seedSize: 64, expandedSize: 2400, kem: kem.MLKEM768()},
 	{oid: nistOID(4, 3), seedSize: 64, expandedSize: 3168, kem: kem.MLKEM1024()},
+}, slhDSAAlgorithms()...)
+
+// slhDSAAlgorithms have consecutive identifiers, in the order of package slhdsa.
+func slhDSAAlgorithms() (all []algorithm) {
+	const first = 20
+	for i, scheme := range slhdsa.Schemes() {
+		all = append(all, algorithm{oid: nistOID(3, first+i), bareSecret: true, sig: scheme})
+	}
+	return all
 }
 
 func algorithmNamed(id pkix.AlgorithmIdentifier) (algorithm, error) {

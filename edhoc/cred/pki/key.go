@@ -101,6 +101,8 @@ func parsePrivateKey(der []byte) (key cred.PrivateKey, err error) {
 		return key, err
 	}
 	switch {
+	case a.bareSecret:
+		key, err = a.privateKey(outer.Key)
 	case a.seedSize > 0:
 		key, err = a.latticeKey(outer.Key)
 	case a.curve != nil:
@@ -239,6 +241,8 @@ func (a algorithm) marshalPrivateKey(secret []byte) (der []byte, err error) {
 	switch {
 	case a.curve != nil:
 		der, err = asn1.Marshal(ecPrivateKey{Version: 1, Scalar: secret})
+	case a.bareSecret:
+		der = secret
 	case len(secret) == a.seedSize:
 		der, err = asn1.MarshalWithParams(secret, "tag:0")
 	default:

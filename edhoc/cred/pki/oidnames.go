@@ -38,9 +38,9 @@ var oidNames = map[string]string{
 // nameOfOID returns an OID, after its name if that is known.
 func nameOfOID(id asn1.ObjectIdentifier) string {
 	name := oidNames[id.String()]
-	for n := 20; n <= 31; n++ {
+	for n := 35; n <= 46; n++ {
 		if id.Equal(nistOID(3, n)) {
-			name = "SLH-DSA"
+			name = "HashSLH-DSA"
 		}
 	}
 	if name == "" {

@@ -21,6 +21,7 @@ import (
 	"github.com/tarn/tarn/internal/test/vectors"
 	"github.com/tarn/tarn/kem"
 	"github.com/tarn/tarn/sig"
+	"github.com/tarn/tarn/sig/slhdsa"
 )
 
 var (
@@ -77,6 +78,8 @@ func TestTheCertificatesOfRFC9529Verify(t *testing.T) {
 }
 
 func TestEveryCAIssuesForEveryKey(t *testing.T) {
+	// One parameter set stands for SLH-DSA, since all twelve would take minutes.
+	algorithms := slices.DeleteFunc(slices.Clone(algorithms), func(a algorithm) bool { return a.bareSecret && a.sig != slhdsa.SHA2Fast128 })
 	var keys []cred.PublicKey
 	for _, a := range algorithms {
 		if a.kem != nil {

@@ -24,7 +24,7 @@ type signedData struct {
 }
 
 func (s signedData) verify(issuer *x509.Certificate) (postQuantum bool, err error) {
-	// For EdDSA and ML-DSA one OID names the key and its signatures. They are known by
+	// For EdDSA, ML-DSA and SLH-DSA one OID names the key and its signatures. They are known by
 	// that, and checked here, because which of them crypto/x509 knows depends on its version.
 	a, err := algorithmNamed(s.Algorithm)
 	if err != nil || a.sig == nil || a.curve != nil {

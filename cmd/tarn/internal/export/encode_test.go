@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tarn/tarn/edhoc/cred"
@@ -22,7 +23,10 @@ func TestWhatIsExportedReadsBack(t *testing.T) {
 
 func TestEveryAlgorithmReadsBack(t *testing.T) {
 	tier.Slow(t)
-	readsBack(t, cred.AllSchemes())
+	all := cred.AllSchemes()
+	// The small sets of SLH-DSA have the keys of the fast ones, and take up to a second to load each.
+	all.Signatures = slices.DeleteFunc(all.Signatures, func(s sig.Scheme) bool { return strings.HasSuffix(s.Info().Name, "s") })
+	readsBack(t, all)
 }
 
 func readsBack(t *testing.T, schemes cred.Schemes) {
@@ -57,7 +61,7 @@ func readsBack(t *testing.T, schemes cred.Schemes) {
 					t.Errorf("the key reads as %v", got)
 				}
 				trust, err := keyfile.LoadTrust(write(PublicKey))
-				if (format == Hex || format == C) && len(private.Public().Bytes()) < 64 {
+				if (format == Hex || format == C) && len(private.Public().Bytes()) <= 64 {
 					must.Fail(t, err, "bare bytes") // which could as well be a private key
 				} else if got := must.Get(trust, err).Credentials()[0]; got.Fingerprint() != c.Fingerprint() {
 					t.Errorf("the public key reads as %v", got)

@@ -117,6 +117,9 @@ func (r Request) identity(now time.Time) ([]File, error) {
 	if err == nil && r.Kind != 0 {
 		key, err = key.WithKind(r.Kind)
 	}
+	if err == nil {
+		err = r.checkMessageSize(key)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +129,20 @@ func (r Request) identity(now time.Time) ([]File, error) {
 	}
 	public, err := r.publicFile(key)
 	return []File{secret, public}, err
+}
+
+// checkMessageSize refuses a key whose credential and signature would not fit in message_2.
+func (r Request) checkMessageSize(key *cred.Key) error {
+	const otherFields = 64
+	size := otherFields + r.Profile.Suite.KEM.Info().CiphertextSize + len(key.ID().Bytes())
+	if signing := key.Private().Signing; signing != nil {
+		size += signing.Public().Scheme().Info().SignatureSize
+	}
+	if size > edhoc.DefaultMaxMessageSize {
+		return fmt.Errorf("sent as %v, this key needs handshake messages of about %d bytes, and the limit is %d; use --send x5t, or smaller signatures",
+			key.ID().Kind(), size, edhoc.DefaultMaxMessageSize)
+	}
+	return nil
 }
 
 func (r Request) publicFile(key *cred.Key) (public File, err error) {

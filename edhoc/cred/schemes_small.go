@@ -1,0 +1,5 @@
+//go:build tarn_small
+
+package cred
+
+func largeSchemes() Schemes { return Schemes{} }
