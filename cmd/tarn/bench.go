@@ -17,27 +17,47 @@ func newBenchCommand() *cobra.Command {
 		Use:   "bench [GROUP...]",
 		Short: "Measure Tarn beside baselines that do the same work",
 		Long: `Measure Tarn beside baselines that do the same work. The two take turns within
-one run, so their ratio holds even when the machine's speed drifts. A missed
-target is reported, and is not a failure.
+one run, so their ratio holds even when the machine's speed drifts. Each timing
+is a median with its spread. A target is met or missed only if the whole spread
+says so, and is otherwise unclear. None of the three is a failure.
+
+"tarn bench matrix" times handshakes of any KEM, signature and credential.
 
 Groups (those marked * run by default):
 ` + benchGroupList(),
 		Example: `  tarn bench
   tarn bench handshake --json`,
+		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			groups, err := bench.Select(names...)
 			if err != nil {
 				return withStatus(err, exitUsage)
 			}
-			if !(scale > 0 && scale <= 100) {
-				return usagef("--scale must be above 0 and at most 100")
+			if err := checkScale(scale); err != nil {
+				return err
 			}
 			return runBench(cmd, groups, scale, asJSON)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print an array of rows")
-	cmd.Flags().Float64Var(&scale, "scale", 1, "multiply the time and work spent on each row by this `factor`")
+	scaleFlag(cmd, &scale)
+	cmd.AddCommand(newBenchMatrixCommand())
 	return cmd
+}
+
+func scaleFlag(cmd *cobra.Command, scale *float64) {
+	cmd.Flags().Float64Var(scale, "scale", 1, "multiply the time and work spent on each row by this `factor`")
+}
+
+func checkScale(scale float64) error {
+	if !(scale > 0 && scale <= 100) {
+		return usagef("--scale must be above 0 and at most 100")
+	}
+	return nil
+}
+
+func remarkMachine() {
+	remarkf("%s on %s/%s, with %d cores", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
 }
 
 func benchGroupList() string {
@@ -49,7 +69,7 @@ func benchGroupList() string {
 }
 
 func runBench(cmd *cobra.Command, groups []bench.Group, scale float64, asJSON bool) error {
-	remarkf("%s on %s/%s, with %d cores", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
+	remarkMachine()
 	ctx := untilInterrupted(cmd.Context())
 	var rows []bench.Row
 	for _, g := range groups {

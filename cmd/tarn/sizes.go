@@ -1,6 +1,9 @@
 package main
 
 import (
+	"regexp"
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/tarn/tarn/cmd/tarn/internal/inout"
@@ -22,6 +25,7 @@ recorded traffic stays secret, but an attacker who has one can pose as a peer.`,
 		Example: `  tarn sizes
   tarn sizes --profile pq-kem --fields
   tarn sizes --method sig --suite xwing --send kid,kccs --json
+  tarn sizes --kem ML-KEM-768,X-Wing --signature ML-DSA-65,SLH-DSA-SHA2-128f --send kid,kccs
   tarn sizes --what-if --kem FrodoKEM-640=9616/9720 --svg sizes.svg`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -89,6 +93,14 @@ func choiceFlags(cmd *cobra.Command, c *sizereport.Choice, profileUsage string) 
 	flags.BoolVar(&c.Message4, "message-4", false, "end a three-message handshake with message_4")
 }
 
+const (
+	profilesUsage  = "`profiles`, by name or as METHOD/SUITE (default all that have names)"
+	kemUsage       = "put each of these `KEMs`, or all, into the profiles (default pq-kem and pq-sig)"
+	signatureUsage = "put each of these signature `algorithms`, or all, into the profiles (default pq-sig), with each KEM"
+)
+
+func remarkOmitted(err error) { remarkf("left out: %v", err) }
+
 // handshakeFlags choose the rows of a comparison.
 type handshakeFlags struct {
 	choice            sizereport.Choice
@@ -97,30 +109,32 @@ type handshakeFlags struct {
 }
 
 func (f *handshakeFlags) add(cmd *cobra.Command) {
-	choiceFlags(cmd, &f.choice, "`profiles`, by name or as METHOD/SUITE (default all that have names)")
+	choiceFlags(cmd, &f.choice, profilesUsage)
 	flags := cmd.Flags()
-	flags.BoolVar(&f.baselines, "baselines", false, "add DTLS and TLS (default true unless a profile, method or suite is chosen)")
-	flags.BoolVar(&f.whatIf, "what-if", false, "add computed rows for NTRU, BIKE, HQC, HAWK and SLH-DSA")
-	flags.StringArrayVar(&f.kems, "kem", nil, "add computed rows for a KEM of these sizes: `[NAME=]KEY/CIPHERTEXT`")
-	flags.StringArrayVar(&f.signatures, "signature", nil, "add computed rows for a signature of this size: `[NAME=]SIZE`")
+	flags.BoolVar(&f.baselines, "baselines", false, "add DTLS and TLS (default true unless a profile, method, suite or algorithm is chosen)")
+	flags.BoolVar(&f.whatIf, "what-if", false, "add computed rows for NTRU, BIKE, HQC and HAWK")
+	flags.StringArrayVar(&f.kems, "kem", nil, kemUsage+"; or add computed rows for the sizes [NAME=]KEY/CIPHERTEXT")
+	flags.StringArrayVar(&f.signatures, "signature", nil, signatureUsage+"; or add computed rows for the size [NAME=]SIZE")
 }
 
+// bySizes matches a value of --kem or --signature that gives sizes, and not names.
+var bySizes = regexp.MustCompile(`=|^\s*[-+]?\d`)
+
 func (f *handshakeFlags) selection(cmd *cobra.Command) (s sizereport.Selection, err error) {
-	s.Setups, err = f.choice.Setups()
-	if err != nil {
-		return s, withStatus(err, exitUsage)
-	}
-	s.Everything, s.Omitted = f.choice.Everything(), func(err error) { remarkf("left out: %v", err) }
-	s.Baselines = f.baselines || s.Everything && !cmd.Flags().Changed("baselines")
 	if f.whatIf {
 		s.WhatIf = sizes.Unshipped()
 	}
 	for _, own := range []struct {
 		flag  string
 		texts []string
+		names *[]string
 		parse func(string) (sizes.Algorithm, error)
-	}{{"kem", f.kems, sizes.ParseKEM}, {"signature", f.signatures, sizes.ParseSignature}} {
+	}{{"kem", f.kems, &f.choice.KEMs, sizes.ParseKEM}, {"signature", f.signatures, &f.choice.Signatures, sizes.ParseSignature}} {
 		for _, text := range own.texts {
+			if !bySizes.MatchString(text) {
+				*own.names = append(*own.names, strings.Split(text, ",")...)
+				continue
+			}
 			a, err := own.parse(text)
 			if err != nil {
 				return s, usagef("--%s: %w", own.flag, err)
@@ -128,5 +142,8 @@ func (f *handshakeFlags) selection(cmd *cobra.Command) (s sizereport.Selection, 
 			s.WhatIf = append(s.WhatIf, a)
 		}
 	}
-	return s, nil
+	s.Setups, err = f.choice.Setups()
+	s.Everything, s.Omitted = f.choice.Everything(), remarkOmitted
+	s.Baselines = f.baselines || s.Everything && !cmd.Flags().Changed("baselines")
+	return s, withStatus(err, exitUsage)
 }

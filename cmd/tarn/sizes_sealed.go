@@ -77,7 +77,7 @@ datagram, both ways. "tarn sizes link --help" lists the links.`,
 		if err := delivery.Validate(); err != nil {
 			return withStatus(err, exitUsage)
 		}
-		over, err := links.choose(cmd, names)
+		over, err := links.choose(cmd, names, nil)
 		if err != nil {
 			return err
 		}
@@ -85,7 +85,7 @@ datagram, both ways. "tarn sizes link --help" lists the links.`,
 		if err != nil {
 			return err
 		}
-		rows, err := sizereport.Deliver(chosen, cases, delivery, over, links.blockSize)
+		rows, err := sizereport.Deliver(chosen, cases, delivery, over)
 		if err != nil {
 			return err
 		}

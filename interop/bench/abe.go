@@ -45,22 +45,30 @@ func issueKey(master abe.MasterKey, address abe.Address) abe.UserKey {
 	return must(master.Issue(abe.Grant{Holder: "reader", Address: address}))
 }
 
-// time returns an operation's time in microseconds. A slow one runs only once.
-func (c *comparison) time(operation func()) float64 {
+// time returns an operation's time in microseconds.
+func (c *comparison) time(operation func()) Figure {
 	const budget = 50 * time.Millisecond
-	if once := timeFor(0, operation); once > microseconds(budget)*c.scale {
-		return once
+	first := timeFor(0, operation)
+	if first <= microseconds(budget)*c.scale {
+		return c.interleave(budget, operation)[0]
 	}
-	return c.interleave(budget, operation)[0]
+	// A slow one needs no warming up, and having no target, only enough runs for a spread.
+	times := sampled(first)
+	for range min(c.scaled(3), 3) - 1 {
+		times = times.and(sampled(timeFor(0, operation)))
+	}
+	return times
 }
 
-func (c *comparison) report(where cell, value float64, format string, args ...any) {
+func (c *comparison) report(where cell, value Figure, format string, args ...any) {
 	c.add(c.paper.beside(fmt.Sprintf("Table %d, ", where.table)+fmt.Sprintf(format, args...), value, where))
 }
 
-func format15Size(key abe.Key) float64 { return float64(len(must(covercrypt.Cosmian15.Export(key)))) }
+func format15Size(key abe.Key) Figure { return size(must(covercrypt.Cosmian15.Export(key))) }
 
-func fileSize(key abe.Key) float64 { return float64(len(must(abe.MarshalKey(key)))) }
+func fileSize(key abe.Key) Figure { return size(must(abe.MarshalKey(key))) }
+
+func size(data []byte) Figure { return exactly(float64(len(data))) }
 
 // setup is tables 3 and 4.
 func (c *comparison) setup() {
@@ -120,7 +128,7 @@ func (c *comparison) objects() {
 func (c *comparison) object(column string, l int, public abe.PublicKey, to abe.Address, issue func() abe.UserKey) {
 	var e abe.Encapsulation
 	c.report(at(11, column+"_us", l), c.time(func() { e = must(public.Encapsulate(to)) }), "encapsulate, %s, l=%d", column, l)
-	c.report(at(12, column+"_bytes", l), float64(len(e.Ciphertext)), "encapsulation, %s, l=%d", column, l)
+	c.report(at(12, column+"_bytes", l), size(e.Ciphertext), "encapsulation, %s, l=%d", column, l)
 	if l <= 4 { // where the paper's table ends
 		key := issue()
 		// The search is in random order, so one run would be a matter of luck.
@@ -132,7 +140,7 @@ func (c *comparison) object(column string, l int, public abe.PublicKey, to abe.A
 // scenario is a deployment of hybrid Covercrypt as Tarn runs it, with keys and
 // policies that name all n dimensions. The paper's figures are from its tables.
 func (c *comparison) scenario(name string, n int) {
-	row := func(what string, value float64, where cell) {
+	row := func(what string, value Figure, where cell) {
 		c.add(c.paper.beside(fmt.Sprintf("%d by %d, %s: %s", n, n, name, what), value, where))
 	}
 	var (
@@ -147,6 +155,6 @@ func (c *comparison) scenario(name string, n int) {
 	row("issue a key", c.time(func() { key = issueKey(master, firstAttributes(n)) }), at(5, "hybrid_us", n, n))
 	row("user key", fileSize(key), at(8, "hybrid_bytes", n, n))
 	row("seal", c.time(func() { object = must(abe.SealBytes(nil, to, public)) }), at(11, "hybrid_and_us", n))
-	row("overhead of an object", float64(len(object)), at(12, "hybrid_and_bytes", n))
+	row("overhead of an object", size(object), at(12, "hybrid_and_bytes", n))
 	row("open", c.time(func() { must(abe.OpenBytes(object, key)) }), at(13, "hybrid_and_us", n))
 }

@@ -1,7 +1,8 @@
 // Package bench measures Tarn beside baselines that do the same work.
 //
 // Times drift from one run to the next, so each target is a ratio between two
-// measurements that take turns within one run.
+// measurements that take turns within one run. Every timing keeps its samples, and
+// a verdict rests on their spread.
 package bench
 
 import (
@@ -24,7 +25,7 @@ type Group struct {
 // Groups returns every group, in the order in which they run.
 func Groups() []Group {
 	return []Group{
-		{"handshake", "each profile against its primitives, and pq-kem against TLS", true, handshakeRows},
+		{"handshake", "each profile against its primitives, and pq-kem and hybrid against TLS", true, handshakeRows},
 		{"oscore", "protecting and verifying a message, against its two AEAD calls", true, oscoreRows},
 		{"server", "requests a second against a bare loop, and the memory of idle sessions", true, serverRows},
 		{"gateway", "handshakes a second, a million requests, 50,000 sessions and a large object", false, gatewayRows},
@@ -57,19 +58,27 @@ func Select(names ...string) ([]Group, error) {
 //
 // The scale multiplies the time and the amount of work spent on each row. Below
 // 1 the figures are rough, and rows that name an amount say what they really used.
-func (g Group) Run(ctx context.Context, scale float64) (_ []Row, err error) {
+func (g Group) Run(ctx context.Context, scale float64) ([]Row, error) {
+	r := &runner{ctx: ctx, scale: scale, group: g.Name}
+	if err := r.do(g.run); err != nil {
+		return nil, err
+	}
+	return r.rows, nil
+}
+
+// do returns the error of a check that fails in measure.
+func (r *runner) do(measure func(*runner)) (err error) {
 	defer func() {
 		switch p := recover().(type) {
 		case nil:
 		case failure:
-			err = fmt.Errorf("bench: %s: %w", g.Name, p.error)
+			err = fmt.Errorf("bench: %s: %w", r.group, p.error)
 		default:
 			panic(p)
 		}
 	}()
-	r := &runner{ctx: ctx, scale: scale, group: g.Name}
-	g.run(r)
-	return r.rows, nil
+	measure(r)
+	return nil
 }
 
 // A runner collects the rows of one group.

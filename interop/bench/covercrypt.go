@@ -27,7 +27,7 @@ func covercryptRows(r *runner) {
 			operation()
 		}
 		t := r.interleave(500*time.Millisecond, operation, func() { point.ScalarMult(scalar, point) })
-		r.add(Row{Name: "Covercrypt, " + name, Value: t[0] / float64(units), Unit: "µs", Baseline: t[1], Against: "one ristretto255 multiplication", Target: target})
+		r.add(Row{Name: "Covercrypt, " + name, Value: t[0].times(1 / float64(units)), Unit: "µs", Baseline: t[1], Against: "one ristretto255 multiplication", Target: target})
 	}
 
 	small := must(covercrypt.Scheme().Setup(abe.Config{Structure: squareStructure(3)}))

@@ -44,11 +44,11 @@ func handshakeRateRows(r *runner, profile, dir string) {
 		var overUDP, inMemory []float64
 		for range 5 {
 			overUDP = append(overUDP, s.visit(r.scaled(500)))
-			inMemory = append(inMemory, 1e6/r.interleave(200*time.Millisecond, func() { p.handshake(nil) })[0])
+			inMemory = append(inMemory, r.interleave(200*time.Millisecond, func() { p.handshake(nil) })[0].perSecond().Median())
 		}
-		row := Row{Name: name, Value: median(overUDP), Unit: "/s"}
+		row := Row{Name: name, Value: sampled(overUDP...), Unit: "/s"}
 		if i == 0 {
-			row.Baseline, row.Against = median(inMemory), "handshakes in memory"
+			row.Baseline, row.Against = sampled(inMemory...), "handshakes in memory"
 		}
 		if i == 0 && profile == "pq-kem" {
 			row.Target = atLeast(0.5)
@@ -68,11 +68,18 @@ func populationRows(r *runner) {
 		held := liveBytes()
 		r.add(idleRow(sessions, held-before))
 
-		times := probes.latencies(r.scaled(200))
-		slices.Sort(times)
+		runs := make([][]float64, r.repeats())
+		for i := range runs {
+			runs[i] = probes.latencies(r.scaled(200))
+			slices.Sort(runs[i])
+		}
 		for _, percentile := range []int{50, 99} {
 			name := fmt.Sprintf("a request with %d sessions held, percentile %d", sessions, percentile)
-			r.add(Row{Name: name, Value: times[len(times)*percentile/100], Unit: "µs"})
+			row := Row{Name: name, Unit: "µs"}
+			for _, times := range runs {
+				row.Value.samples = append(row.Value.samples, times[len(times)*percentile/100])
+			}
+			r.add(row)
 		}
 		before += liveBytes() - held
 	}
@@ -90,10 +97,12 @@ func objectRows(r *runner, dir string) {
 		must(c.Connect(r.ctx))
 		transport, _, _ := strings.Cut(url, ":")
 		timed := func(verb string, transfer func()) {
-			start := time.Now()
-			transfer()
+			var speed Figure
+			for range r.repeats() {
+				speed.samples = append(speed.samples, float64(len(body))/timeFor(0, transfer))
+			}
 			name := fmt.Sprintf("%s of %.3g MiB through the gateway, %s", verb, float64(len(body))/(1<<20), transport)
-			r.add(Row{Name: name, Value: float64(len(body)) / microseconds(time.Since(start)), Unit: "MB/s"})
+			r.add(Row{Name: name, Value: speed, Unit: "MB/s"})
 		}
 		timed("put", func() { check(must(c.Put(r.ctx, "/objects/large", bytes.NewReader(body))).Err()) })
 		timed("get", func() { must(io.CopyN(io.Discard, must(c.Get(r.ctx, "/objects/large")).Body, int64(len(body)))) })

@@ -13,12 +13,7 @@ func handshakeRows(r *runner) {
 		t := r.interleave(700*time.Millisecond, func() { p.handshake(nil) }, p.primitives())
 		r.add(Row{Name: "handshake " + profile.String(), Value: t[0], Unit: "µs", Baseline: t[1], Against: "its primitives", Target: atMost(1.2)})
 	}
-	p := newPeers(must(edhoc.ParseProfile("pq-kem")))
-	t := r.interleave(700*time.Millisecond, func() { p.handshake(nil) }, tlsHandshake())
-	r.add(Row{
-		Name: "pq-kem against TLS", Value: 1e6 / t[0], Unit: "handshakes/s", Baseline: 1e6 / t[1],
-		Against: "crypto/tls 1.3, mutual, X25519MLKEM768", Target: atLeast(5),
-	})
+	tlsRows(r)
 }
 
 // peers are an initiator and a responder that trust each other, indexed by role.

@@ -28,7 +28,7 @@ func falconRows(r *runner) {
 	r.add(Row{Name: "Falcon-512, sign", Value: t[0], Unit: "µs", Baseline: t[2], Against: "ML-DSA-44", Target: atMost(5)})
 	r.add(Row{Name: "Falcon-512, verify", Value: t[1], Unit: "µs", Baseline: t[3], Against: "ML-DSA-44", Target: atMost(2)})
 	t = r.interleave(200*time.Millisecond, func() { must(falcon.Falcon512().GenerateKey(rand.Reader)) })
-	r.add(Row{Name: "Falcon-512, generate a key", Value: t[0] / 1000, Unit: "ms"})
+	r.add(Row{Name: "Falcon-512, generate a key", Value: t[0].times(1e-3), Unit: "ms"})
 }
 
 // latteInC holds the times of github.com/raykzhao/latte at 581e267, the best of
@@ -51,29 +51,29 @@ func latteRows(r *runner) {
 		if i > 0 && r.scale < 0.1 {
 			return // making their bases takes seconds, and cannot be scaled
 		}
-		add := func(what string, value, baseline float64, unit string, target float64) {
+		add := func(what string, value Figure, baseline float64, unit string, target float64) {
 			r.add(Row{
 				Name: "LATTE-" + set + ", " + what, Value: value, Unit: unit,
-				Baseline: baseline, Against: "the authors' C, in another run on another machine", Target: atMost(target),
+				Baseline: exactly(baseline), Against: "the authors' C, in another run on another machine", Target: atMost(target),
 			})
 		}
 
 		config := abe.Config{Options: map[string]string{"latte-set": set, "allow-weak": "true"}}
 		var issuer abe.MasterKey
-		add("generate", r.fastest(func(int) { issuer = must(latte.Scheme().Setup(config)) }), c.generate, "ms", 2)
+		add("generate", r.eachRun(func(int) { issuer = must(latte.Scheme().Setup(config)) }), c.generate, "ms", 2)
 
 		var key abe.UserKey
 		to := abe.Address{Identity: "north"}
 		for level, baseline := range c.extract {
 			if level > 0 {
 				root := issuer.(abe.Delegator)
-				add("delegate", r.fastest(func(run int) {
+				add("delegate", r.eachRun(func(run int) {
 					site := "site-" + strconv.Itoa(run) // a root remembers its last site
 					issuer, to.Identity = must(root.Delegate(site)), site+"/pump"
 				}), c.delegate, "ms", 2)
 			}
 			t := r.interleave(100*time.Millisecond, func() { key = must(issuer.Issue(abe.Grant{Address: to})) })
-			add(fmt.Sprint("extract at level ", level+1), t[0]/1000, baseline, "ms", 2)
+			add(fmt.Sprint("extract at level ", level+1), t[0].times(1e-3), baseline, "ms", 2)
 		}
 
 		public := must(issuer.Public())
@@ -84,16 +84,10 @@ func latteRows(r *runner) {
 	}
 }
 
-// fastest returns the least time, in milliseconds, of an operation that retries
-// at random and is too slow to take turns. It runs at least once.
-func (r *runner) fastest(operation func(run int)) (least float64) {
-	deadline := time.Now().Add(time.Duration(float64(400*time.Millisecond) * r.scale))
-	for run := 0; run == 0 || time.Now().Before(deadline); run++ {
-		start := time.Now()
-		operation(run)
-		if elapsed := microseconds(time.Since(start)) / 1000; run == 0 || elapsed < least {
-			least = elapsed
-		}
+// eachRun returns the times, in milliseconds, of an operation that is too slow to repeat within a turn.
+func (r *runner) eachRun(operation func(run int)) (times Figure) {
+	for run := range r.turns(400 * time.Millisecond) {
+		times.samples = append(times.samples, timeFor(0, func() { operation(run) })/1000)
 	}
-	return least
+	return times
 }

@@ -55,26 +55,59 @@ func linkRows(r *runner) {
 	b.site = newSite(ctx, edhoc.DefaultProfile, server)
 	defer b.site.close()
 
-	trials := []trial{b.backlog()}
+	trials := []trial{b.repeated(b.backlog)}
 	for _, method := range []coap.Code{coap.PUT, coap.GET} {
 		trials = append(trials,
-			b.megabyte(method, true, 0, 5), b.megabyte(method, false, 0, 10), b.megabyte(method, false, 0.05, 90),
-			b.heavyLoss(method), b.sharing(method), b.narrow(method))
+			b.repeated(func() trial { return b.megabyte(method, true, 0, 5) }),
+			b.repeated(func() trial { return b.megabyte(method, false, 0, 10) }),
+			b.repeated(func() trial { return b.megabyte(method, false, 0.05, 90) }),
+			b.heavyLoss(method),
+			b.repeated(func() trial { return b.sharing(method) }),
+			b.repeated(func() trial { return b.narrow(method) }))
 	}
-	rows := make([][]Row, len(trials))
-	var group errgroup.Group
-	for i, run := range trials {
-		group.Go(func() (err error) {
-			rows[i], err = run()
-			return err
-		})
-	}
-	check(group.Wait())
-	for _, row := range slices.Concat(rows...) {
+	for _, row := range slices.Concat(must(together(trials, 0))...) {
 		if r.scale != 1 {
 			row.Target = Target{}
 		}
 		r.add(row)
+	}
+}
+
+// together runs trials at once, each starting a time after the one before.
+func together(trials []trial, apart time.Duration) ([][]Row, error) {
+	rows := make([][]Row, len(trials))
+	var group errgroup.Group
+	for i, run := range trials {
+		group.Go(func() (err error) {
+			time.Sleep(time.Duration(i) * apart)
+			rows[i], err = run()
+			return err
+		})
+	}
+	return rows, group.Wait()
+}
+
+// repeated makes a trial several times, each with a link of its own, and joins their samples.
+func (b *testbed) repeated(newTrial func() trial) trial {
+	trials := make([]trial, b.repeats())
+	for i := range trials {
+		trials[i] = newTrial()
+	}
+	return func() ([]Row, error) {
+		runs, err := together(trials, b.time(4*time.Second))
+		if err != nil {
+			return nil, err
+		}
+		rows := runs[0]
+		for _, run := range runs[1:] {
+			for i, row := range run {
+				rows[i].Value = rows[i].Value.and(row.Value)
+				if !row.Baseline.exact {
+					rows[i].Baseline = rows[i].Baseline.and(row.Baseline)
+				}
+			}
+		}
+		return rows, nil
 	}
 }
 
@@ -122,8 +155,8 @@ func (b *testbed) move(ctx context.Context, url string, method coap.Code, size i
 // timeRows returns the rows for something that took a time, and might have taken so many round trips.
 func timeRows(name string, took, roundTrip time.Duration, least float64) (seconds, roundTrips Row) {
 	const against = "the least that the link allows"
-	return Row{Name: name, Value: took.Seconds(), Unit: "s", Baseline: least * roundTrip.Seconds(), Against: against},
-		Row{Name: name + ", in round trips", Value: took.Seconds() / roundTrip.Seconds(), Unit: "round trips", Baseline: least, Against: against}
+	return Row{Name: name, Value: sampled(took.Seconds()), Unit: "s", Baseline: exactly(least * roundTrip.Seconds()), Against: against},
+		Row{Name: name + ", in round trips", Value: sampled(took.Seconds() / roundTrip.Seconds()), Unit: "round trips", Baseline: exactly(least), Against: against}
 }
 
 func (b *testbed) megabyte(method coap.Code, stream bool, loss, targetSeconds float64) trial {
@@ -172,16 +205,16 @@ func (b *testbed) heavyLoss(method coap.Code) trial {
 		clients.Wait()
 		return []Row{{
 			Name:  fmt.Sprintf("%v of %d bytes at 20%% loss", method, size),
-			Value: float64(finished.Load()), Unit: "finished", Baseline: float64(runs), Against: "those begun", Target: atLeast(0.99),
+			Value: exactly(float64(finished.Load())), Unit: "finished", Baseline: exactly(float64(runs)), Against: "those begun", Target: atLeast(0.99),
 		}}, nil
 	}
 }
 
 func (b *testbed) sharing(method coap.Code) trial {
 	r := b.relay(link{roundTrip: 100 * time.Millisecond, rate: 125_000, queue: 8})
-	headStart, together := b.time(5*time.Second), b.time(30*time.Second)
+	headStart, shared := b.time(5*time.Second), b.time(30*time.Second)
 	return func() ([]Row, error) {
-		ctx, cancel := context.WithTimeout(b.ctx, 2*headStart+together)
+		ctx, cancel := context.WithTimeout(b.ctx, 2*headStart+shared)
 		defer cancel()
 		var moved [2]atomic.Int64
 		var clients sync.WaitGroup
@@ -196,7 +229,7 @@ func (b *testbed) sharing(method coap.Code) trial {
 		first, second = first+moved[0].Load(), second+moved[1].Load()
 		return []Row{{
 			Name:  fmt.Sprintf("two of %v through one queue of 8 datagrams: the faster", method),
-			Value: float64(max(first, second)) / 1000, Unit: "KB", Baseline: float64(max(min(first, second), 1)) / 1000,
+			Value: sampled(float64(max(first, second)) / 1000), Unit: "KB", Baseline: sampled(float64(max(min(first, second), 1)) / 1000),
 			Against: "the slower", Target: atMost(2),
 		}}, nil
 	}
@@ -217,7 +250,7 @@ func (b *testbed) narrow(method coap.Code) trial {
 		seconds, roundTrips := timeRows(name, took, r.up.roundTrip, handshakeTrips+1+onTheWire)
 		return []Row{seconds, roundTrips, {
 			Name:  name + ", after the first block",
-			Value: float64(r.up.sent.Load() - beforeSecondBlock), Unit: "requests", Baseline: float64(blocks - 1),
+			Value: sampled(float64(r.up.sent.Load() - beforeSecondBlock)), Unit: "requests", Baseline: exactly(float64(blocks - 1)),
 			Against: "one for each block", Target: atMost(1.1),
 		}}, err
 	}

@@ -1,7 +1,7 @@
 package bench
 
 import (
-	"slices"
+	"iter"
 	"time"
 )
 
@@ -9,24 +9,36 @@ import (
 // short enough that the machine's load is the same for the operations compared.
 const turn = 10 * time.Millisecond
 
-// interleave returns the time of each operation, in microseconds. They take turns
-// until the budget, scaled, is spent, and each gets the median of its turns.
-func (r *runner) interleave(budget time.Duration, operations ...func()) []float64 {
-	deadline := time.Now().Add(time.Duration(float64(budget) * r.scale))
-	length := time.Duration(float64(turn) * min(r.scale, 1))
-	turns := make([][]float64, len(operations))
+// turnLength is turn under the run's scale.
+func (r *runner) turnLength() time.Duration { return time.Duration(float64(turn) * min(r.scale, 1)) }
+
+// repeats is how often to take a sample at the least: enough for a verdict, at full scale.
+func (r *runner) repeats() int { return min(r.scaled(leastForVerdict), leastForVerdict) }
+
+// turns counts from 0 until the budget, scaled, is spent and there have been enough repeats.
+func (r *runner) turns(budget time.Duration) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		inTime := r.within(budget)
+		for i := 0; i < r.repeats() || inTime(); i++ {
+			check(r.ctx.Err())
+			if !yield(i) {
+				return
+			}
+		}
+	}
+}
+
+// interleave returns the time of each operation, in microseconds. They take turns,
+// and each turn is a sample.
+func (r *runner) interleave(budget time.Duration, operations ...func()) []Figure {
 	for _, operation := range operations {
 		operation() // to fill caches and tables
 	}
-	for first := true; first || time.Now().Before(deadline); first = false {
-		check(r.ctx.Err())
+	times := make([]Figure, len(operations))
+	for range r.turns(budget) {
 		for i, operation := range operations {
-			turns[i] = append(turns[i], timeFor(length, operation))
+			times[i].samples = append(times[i].samples, timeFor(r.turnLength(), operation))
 		}
-	}
-	times := make([]float64, len(operations))
-	for i := range times {
-		times[i] = median(turns[i])
 	}
 	return times
 }
@@ -40,15 +52,10 @@ func timeFor(length time.Duration, operation func()) float64 {
 			operation()
 			count++
 		}
-		if elapsed := time.Since(start); elapsed > length {
+		if elapsed := time.Since(start); elapsed >= length {
 			return microseconds(elapsed) / float64(count)
 		}
 	}
 }
 
 func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
-
-func median(samples []float64) float64 {
-	slices.Sort(samples)
-	return samples[len(samples)/2]
-}

@@ -53,7 +53,7 @@ func at(table int, column string, key ...int) cell {
 }
 
 // beside returns our figure as a row, with the paper's if there is one.
-func (p paperTables) beside(name string, value float64, c cell) Row {
+func (p paperTables) beside(name string, value Figure, c cell) Row {
 	row := Row{Name: name, Value: value, Unit: "B"}
 	against := "the paper"
 	if strings.HasSuffix(c.column, "_us") {
@@ -66,7 +66,7 @@ func (p paperTables) beside(name string, value float64, c cell) Row {
 	column := slices.Index(table.Columns, c.column)
 	for _, figures := range table.Rows {
 		if len(c.key) <= column && column < len(figures) && slices.Equal(figures[:len(c.key)], c.key) {
-			row.Baseline, row.Against = figures[column], against
+			row.Baseline, row.Against = exactly(figures[column]), against
 		}
 	}
 	return row

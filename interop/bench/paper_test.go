@@ -16,7 +16,7 @@ func TestRowsStandBesideThePapersFigures(t *testing.T) {
 	c.covercryptKeys()
 	c.scenario("edge", 3)
 	for _, row := range r.rows {
-		if row.Baseline == 0 || strings.Contains(row.Name, "user key in format 15") && row.Value != row.Baseline {
+		if row.Baseline.absent() || strings.Contains(row.Name, "user key in format 15") && row.Value.Median() != row.Baseline.Median() {
 			t.Errorf("%+v", row)
 		}
 	}

@@ -87,7 +87,7 @@ func (j *schemeJob) issue() (err error) {
 
 func (j *schemeJob) report(r *runner) {
 	const budget = 300 * time.Millisecond
-	r.add(Row{Name: j.name + ": overhead", Value: float64(len(j.object)), Unit: "bytes"})
+	r.add(Row{Name: j.name + ": overhead", Value: exactly(float64(len(j.object))), Unit: "bytes"})
 	// A Covercrypt key has a right for every subset of its dimensions.
 	if j.master.Info().Scheme == abe.Covercrypt && j.issue() != nil {
 		r.add(Row{Name: j.name + ": seal (a key for all is over the limit)", Value: r.interleave(budget, j.seal)[0], Unit: "µs"})
@@ -131,8 +131,8 @@ func thresholdRows(r *runner, t, n int) {
 	})
 	row := Row{
 		Name:  fmt.Sprintf("ibe: verify and combine %d of %d partial keys", t, n),
-		Value: times[0] / 1000, Unit: "ms",
-		Baseline: times[1] / 1000 * float64(t) / float64(sample), Against: fmt.Sprintf("verifying each in turn, from samples of %d", sample),
+		Value: times[0].times(1e-3), Unit: "ms",
+		Baseline: times[1].times(1e-3 * float64(t) / float64(sample)), Against: fmt.Sprintf("verifying each in turn, from samples of %d", sample),
 	}
 	if t > sample {
 		row.Target = atMost(0.2)

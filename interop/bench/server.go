@@ -40,8 +40,8 @@ func (r *runner) within(budget time.Duration) func() bool {
 // it still keeps for their handshakes included.
 func idleRow(sessions int, bytes float64) Row {
 	return Row{
-		Name: fmt.Sprintf("an idle session, with %d held", sessions), Value: bytes / float64(sessions), Unit: "B",
-		Baseline: 4000, Against: "4 KB", Target: atMost(1),
+		Name: fmt.Sprintf("an idle session, with %d held", sessions), Value: exactly(bytes / float64(sessions)), Unit: "B",
+		Baseline: exactly(4000), Against: "4 KB", Target: atMost(1),
 	}
 }
 
@@ -66,15 +66,15 @@ func throughputRows(r *runner, inTime func() bool) {
 		served, bare, ratios = append(served, ours), append(bare, theirs), append(ratios, ours/theirs)
 	}
 	r.add(Row{
-		Name: fmt.Sprintf("server, protected requests from %d ports", ports), Value: median(served), Unit: "/s",
-		Baseline: median(bare), Against: "a bare UDP loop on the same codec", Target: atLeast(0.6),
+		Name: fmt.Sprintf("server, protected requests from %d ports", ports), Value: sampled(served...), Unit: "/s",
+		Baseline: sampled(bare...), Against: "a bare UDP loop on the same codec", Target: atLeast(0.6),
 	})
 	// The loop takes out whatever else has changed on the machine meanwhile.
 	fifth := len(ratios) / 5
 	r.add(Row{
 		Name:  fmt.Sprintf("server, the last fifth of %d requests", len(ratios)*each*ports),
-		Value: median(ratios[len(ratios)-fifth:]), Unit: "of the loop's rate",
-		Baseline: median(ratios[:fifth]), Against: "the first fifth", Target: atLeast(0.9),
+		Value: sampled(ratios[len(ratios)-fifth:]...), Unit: "of the loop's rate",
+		Baseline: sampled(ratios[:fifth]...), Against: "the first fifth", Target: atLeast(0.9),
 	})
 }
 

@@ -38,21 +38,32 @@ func streamRows(r *runner) {
 	must(w.Write(content)) // a piece ahead, since the reader must see past what it releases
 	reader := must(abe.Open(link, key))
 	steps := []func(){func() { must(w.Write(content)) }, bareSeal, func() { must(io.ReadFull(reader, opened)) }, bareOpen}
-	pieces, spent := r.scaled(1024), make([]time.Duration, len(steps))
-	for range pieces {
+	// A sample is of several pieces, so that it takes in its share of pauses.
+	const piecesInSample = 16
+	pieces, spent := r.scaled(1024), make([][]float64, len(steps))
+	for i := range spent {
+		spent[i] = make([]float64, (pieces+piecesInSample-1)/piecesInSample)
+	}
+	for piece := range pieces {
 		for i, step := range steps {
 			link.spent = 0
 			start := time.Now()
 			step()
-			spent[i] += time.Since(start) - link.spent
+			spent[i][piece/piecesInSample] += microseconds(time.Since(start) - link.spent)
 		}
 	}
-	if check(w.Close()); must(io.Copy(io.Discard, reader)) != streamPiece {
+	check(w.Close())
+	if must(io.Copy(io.Discard, reader)) != streamPiece {
 		check(errors.New("the object did not come out whole"))
 	}
 	runtime.ReadMemStats(&after)
 
-	speed := func(d time.Duration) float64 { return float64(pieces) * streamPiece / max(1, microseconds(d)) }
+	speed := func(times []float64) (f Figure) {
+		for i, t := range times {
+			f.samples = append(f.samples, float64(min(piecesInSample, pieces-i*piecesInSample))*streamPiece/max(1, t))
+		}
+		return f
+	}
 	for i, verb := range []string{"seal", "open"} {
 		r.add(Row{
 			Name: fmt.Sprintf("%s %d MiB", verb, pieces), Value: speed(spent[2*i]), Unit: "MB/s",
@@ -60,8 +71,8 @@ func streamRows(r *runner) {
 		})
 	}
 	r.add(Row{
-		Name: "allocated to seal and open them", Value: float64(after.TotalAlloc-before.TotalAlloc) / mebibyte, Unit: "MiB",
-		Baseline: streamMemory, Against: "the budget", Target: atMost(1),
+		Name: "allocated to seal and open them", Value: exactly(float64(after.TotalAlloc-before.TotalAlloc) / mebibyte), Unit: "MiB",
+		Baseline: exactly(streamMemory), Against: "the budget", Target: atMost(1),
 	})
 }
 

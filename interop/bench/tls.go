@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -8,12 +9,49 @@ import (
 	"crypto/x509"
 	"errors"
 	"net"
+	"runtime"
 	"time"
+
+	"github.com/tarn/tarn/edhoc"
 )
 
-// tlsHandshake returns a TLS 1.3 handshake in memory, with X25519MLKEM768 and
-// no tickets, in which each side verifies the other's P-256 certificate against a CA.
-func tlsHandshake() func() {
+// tlsRows set EDHOC beside TLS. The first two have pinned keys on both sides of both
+// protocols, and one core, since only TLS could use a second.
+func tlsRows(r *runner) {
+	pqKEM, hybrid := newPeers(must(edhoc.ParseProfile("pq-kem"))), newPeers(must(edhoc.ParseProfile("hybrid")))
+	add := func(name string, ours, theirs Figure, trust string, target Target) {
+		r.add(Row{
+			Name: name, Value: ours.perSecond(), Unit: "handshakes/s", Baseline: theirs.perSecond(),
+			Against: "crypto/tls 1.3, mutual, X25519MLKEM768, " + trust, Target: target,
+		})
+	}
+	t := func() []Figure {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+		return r.interleave(1500*time.Millisecond, func() { hybrid.handshake(nil) }, func() { pqKEM.handshake(nil) }, tlsHandshake(true))
+	}()
+	add("hybrid against TLS, both pinned", t[0], t[2], "pinned P-256 keys", Target{})
+	add("pq-kem against TLS, both pinned", t[1], t[2], "pinned P-256 keys", Target{})
+
+	t = r.interleave(700*time.Millisecond, func() { pqKEM.handshake(nil) }, tlsHandshake(false))
+	add("pq-kem, pinned, against TLS with a CA", t[0], t[1], "P-256 under a CA: not like for like", atLeast(5))
+}
+
+// pin has a side accept the peer's key and no other, in place of validating a chain.
+func pin(own, peer *tls.Config) {
+	want := peer.Certificates[0].Leaf.RawSubjectPublicKeyInfo
+	own.RootCAs, own.ClientCAs = nil, nil
+	own.InsecureSkipVerify, own.ClientAuth = true, tls.RequireAnyClientCert
+	own.VerifyConnection = func(s tls.ConnectionState) error {
+		if !bytes.Equal(s.PeerCertificates[0].RawSubjectPublicKeyInfo, want) {
+			return errors.New("the peer's key is not the pinned one")
+		}
+		return nil
+	}
+}
+
+// tlsHandshake returns a TLS 1.3 handshake in memory, with X25519MLKEM768 and no tickets.
+// Each side has a P-256 certificate, which the other has pinned or else verifies against a CA.
+func tlsHandshake(pinned bool) func() {
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true}
 	template.Subject.CommonName = "root"
 	caKey := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
@@ -30,6 +68,10 @@ func tlsHandshake() func() {
 		}
 	}
 	client, server := config("sensor"), config("gateway")
+	if pinned {
+		pin(client, server)
+		pin(server, client)
+	}
 	return func() {
 		here, there := net.Pipe()
 		done := make(chan error, 1)

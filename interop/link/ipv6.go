@@ -71,18 +71,40 @@ const (
 )
 
 func ble(name string, packet int) Link {
-	return Link{
-		Name:        name,
-		Description: fmt.Sprintf("IPv6 over Bluetooth LE at 1 Mbit/s, with %d bytes in a packet", packet),
-		MaxDatagram: maxIPv6Datagram,
+	l := Link{
+		Name:                name,
+		Description:         fmt.Sprintf("IPv6 over Bluetooth LE at 1 Mbit/s, with %d bytes in a packet", packet),
+		MaxDatagram:         maxIPv6Datagram,
+		HasConnectionEvents: true,
 		frames: func(d Datagram) (airtimes []time.Duration) {
 			for _, size := range cut(l2capOverhead+compressedHeaders+d.Size, packet) {
 				airtimes = append(airtimes, transmission(bleOverhead+size, bleRate))
 			}
 			return airtimes
 		},
-		finish: func(c *Cost, _ []Datagram) { c.Elapsed += time.Duration(c.Frames) * bleTurnaround },
 	}
+	l.schedule = func(exchange []Datagram, c Conditions) time.Duration { return bleElapsed(l.flights(exchange), c) }
+	return l
+}
+
+// bleElapsed starts each flight at the first connection event after it is ready, and
+// lets an event last for as long as there are packets. On average the first is half an
+// interval away.
+func bleElapsed(flights []flight, c Conditions) time.Duration {
+	var now time.Duration // since the first event
+	for _, f := range flights {
+		if !f.up {
+			now += c.Delay
+		}
+		if c.ConnectionInterval > 0 {
+			now = (now + c.ConnectionInterval - 1).Truncate(c.ConnectionInterval)
+		}
+		now += f.airtime + time.Duration(f.frames)*bleTurnaround
+		if f.up {
+			now += c.Delay
+		}
+	}
+	return c.ConnectionInterval/2 + now
 }
 
 // The largest transport blocks of NB-IoT in Release 13.

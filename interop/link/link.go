@@ -1,9 +1,9 @@
 // Package link models what a sequence of datagrams costs on a constrained link:
-// frames, time on air, and the time that the whole exchange takes.
+// frames, time on air, the time that the whole exchange takes, and energy.
 //
-// The radio models are best cases: one hop, no loss, no contention, and no
-// link-layer security beyond what the link always has. docs/sizes.md gives each
-// formula with its source.
+// The radio models are best cases: one hop, no contention, no link-layer security
+// beyond what the link always has, and no loss or delay unless Link.Under adds
+// them. docs/sizes.md gives each formula with its source.
 package link
 
 import (
@@ -36,11 +36,19 @@ type Link struct {
 	Description string
 	// MaxDatagram is the largest UDP payload that the link carries.
 	MaxDatagram int
+	// HasConnectionEvents says that Conditions.ConnectionInterval applies.
+	HasConnectionEvents bool
 
 	// frames returns the time on air of each frame of a datagram.
 	frames func(Datagram) []time.Duration
-	// finish completes a cost whose frames have been counted.
-	finish func(*Cost, []Datagram)
+	// schedule returns the time that an exchange takes if nothing is lost. It is nil
+	// for a link that sends each frame as soon as it can.
+	schedule func([]Datagram, Conditions) time.Duration
+	// dutyFactor is the inverse of the device's duty cycle, if it has one.
+	dutyFactor int
+	// defaultTimers keeps CoAP's timeouts as they are, even if a round trip takes longer.
+	defaultTimers bool
+	conditions    Conditions
 }
 
 // A Cost is what an exchange takes.
@@ -48,11 +56,14 @@ type Cost struct {
 	// Frames and Airtime count both directions, each frame once.
 	Frames  int
 	Airtime time.Duration
-	// Elapsed adds the waits that the model knows: gaps between frames, the duty
-	// cycle, delay and, on average, retransmission.
+	// Elapsed adds the waits that the model knows: gaps between frames, connection
+	// events, the duty cycle, delay and, on average, retransmission.
 	Elapsed time.Duration
 	// Success is the probability that the exchange completes.
 	Success float64
+	// Transmitting and Receiving are the device's time on air each way with, on
+	// average, the frames that are sent again.
+	Transmitting, Receiving time.Duration
 }
 
 // A FitError reports a datagram that a link cannot carry at all.
@@ -72,15 +83,25 @@ func (l Link) Cost(exchange []Datagram) (Cost, error) {
 	if largest > l.MaxDatagram {
 		return Cost{}, &FitError{largest, l.MaxDatagram}
 	}
-	c := Cost{Success: 1}
-	for _, d := range exchange {
-		for _, airtime := range l.frames(d) {
-			c.Frames++
-			c.Airtime += airtime
+	c, flights := Cost{Success: 1}, l.flights(exchange)
+	for i, f := range flights {
+		c.Frames += f.frames
+		c.Airtime += f.airtime
+		switch {
+		case f.up && i == len(flights)-1:
+			c.Transmitting += f.airtime
+			l.addLosses(&c, f, flight{})
+		case f.up:
+			c.Transmitting += f.airtime
+			l.addLosses(&c, f, flights[i+1])
+		default:
+			c.Receiving += f.airtime
 		}
 	}
-	if c.Elapsed = c.Airtime; l.finish != nil {
-		l.finish(&c, exchange)
+	if l.schedule != nil {
+		c.Elapsed += l.schedule(exchange, l.conditions)
+	} else {
+		c.Elapsed += c.Airtime + time.Duration(len(flights))*l.conditions.Delay
 	}
 	return c, nil
 }

@@ -62,7 +62,7 @@ func TestFragmentsHoldThePayload(t *testing.T) {
 // 328 µs on air and 708 with its acknowledgement, and one of 251 takes 2500.
 func TestBLEPackets(t *testing.T) {
 	const headers = l2capOverhead + compressedHeaders
-	if c := cost(t, "ble-4.0", Datagram{7*27 - headers, true}); c != (Cost{7, 7 * 328 * µs, 4956 * µs, 1}) {
+	if c := cost(t, "ble-4.0", Datagram{7*27 - headers, true}); c != (Cost{7, 7 * 328 * µs, 4956 * µs, 1, 7 * 328 * µs, 0}) {
 		t.Errorf("seven short packets: got %+v", c)
 	}
 	if c := cost(t, "ble", Datagram{251 - headers, true}); c.Frames != 1 || c.Elapsed != 2500*µs {

@@ -36,7 +36,8 @@ func loraWAN() (links []Link) {
 			Description: "LoRaWAN EU868, " + modulation + ", with a duty cycle of 1%",
 			MaxDatagram: dr.maxPayload,
 			frames:      func(d Datagram) []time.Duration { return []time.Duration{dr.airtime(d)} },
-			finish:      func(c *Cost, exchange []Datagram) { c.Elapsed = dr.elapsed(exchange) },
+			schedule:    dr.elapsed,
+			dutyFactor:  dutyFactor,
 		})
 	}
 	return links
@@ -63,15 +64,16 @@ func (dr dataRate) airtime(d Datagram) time.Duration {
 }
 
 // elapsed has the device keep the duty cycle frame by frame, and each answer
-// come in its first receive window. The gateway's own duty cycle is left out.
-func (dr dataRate) elapsed(exchange []Datagram) time.Duration {
+// come in its first receive window, which is put off if the server is too far
+// away for it. The gateway's own duty cycle is left out.
+func (dr dataRate) elapsed(exchange []Datagram, c Conditions) time.Duration {
 	var now, mayTransmit time.Duration
 	for _, d := range exchange {
 		if d.Up {
 			now = max(now, mayTransmit)
 			mayTransmit = now + dutyFactor*dr.airtime(d)
 		} else {
-			now += receiveDelay
+			now += max(receiveDelay, 2*c.Delay)
 		}
 		now += dr.airtime(d)
 	}

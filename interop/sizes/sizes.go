@@ -23,6 +23,8 @@ const MaxKidSize = 64
 // connection identifiers of one byte, names of nine and no EAD.
 type Setup struct {
 	Profile edhoc.Profile
+	// Name is what to call the handshake; by default, what its profile is called.
+	Name string
 	// Credential is how both sides present themselves; by default, by cred.KID.
 	Credential cred.Kind
 	// KidSize defaults to one byte.
@@ -33,6 +35,14 @@ type Setup struct {
 
 func (s Setup) kind() cred.Kind { return cmp.Or(s.Credential, cred.KID) }
 func (s Setup) kidSize() int    { return cmp.Or(s.KidSize, 1) }
+
+// Kinds returns how each side presents itself, indexed by edhoc.Role.
+func (s Setup) Kinds() [2]cred.Kind { return [2]cred.Kind{s.kind(), s.kind()} }
+
+// Signs reports whether either side authenticates with a signature.
+func (s Setup) Signs() bool {
+	return parties.Signs(s.Profile.Method, edhoc.Initiator) || parties.Signs(s.Profile.Method, edhoc.Responder)
+}
 
 func (s Setup) validate() error {
 	if s.KidSize < 0 || s.KidSize > MaxKidSize {
@@ -45,7 +55,7 @@ func (s Setup) pair() (*parties.Pair, error) {
 	if err := s.validate(); err != nil {
 		return nil, err
 	}
-	return parties.New(s.Profile, [2]cred.Kind{s.kind(), s.kind()}, s.kidSize())
+	return parties.New(s.Profile, s.Kinds(), s.kidSize())
 }
 
 // A Handshake is the size of one handshake, without any transport's headers.
@@ -111,8 +121,12 @@ func Measure(s Setup) (Handshake, error) {
 func (s Setup) describe() Handshake {
 	p := s.Profile
 	h := Handshake{
-		Name: p.String(), Protocol: "EDHOC", KeyExchange: p.Suite.KEM.Info().Name,
+		Name: cmp.Or(s.Name, p.String()), Protocol: "EDHOC", KeyExchange: p.Suite.KEM.Info().Name,
 		Credential: s.kind().String(), Protection: p.Protection(),
+	}
+	// A chain is only as strong as its CA, which signs with the suite's algorithm.
+	if ca := p.Suite.Signature; s.kind() == cred.X5Chain && ca != nil && !ca.Info().PostQuantum {
+		h.Protection = min(h.Protection, edhoc.PostQuantumSecrecy)
 	}
 	proof := func(role edhoc.Role) string {
 		if parties.Signs(p.Method, role) {

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/tarn/tarn/edhoc"
-	"github.com/tarn/tarn/interop/internal/parties"
 	"github.com/tarn/tarn/kem"
 	"github.com/tarn/tarn/sig"
 )
@@ -27,15 +26,14 @@ type Algorithm struct {
 // The sizes of an Algorithm stay far from overflow, and admit Classic McEliece.
 const minAlgorithmSize, maxAlgorithmSize = 16, 16 << 20
 
-// Unshipped returns algorithms that Tarn does not have, at NIST's level 1.
+// Unshipped returns algorithms that Tarn's default build does not have, at NIST's
+// level 1. The KEMs have the names and sizes of liboqs 0.15.
 func Unshipped() []Algorithm {
 	return []Algorithm{
-		{Name: "NTRU-HPS-509", Standing: "not chosen by NIST", PublicKey: 699, Ciphertext: 699},
+		{Name: "NTRU-HPS-2048-509", Standing: "not chosen by NIST", PublicKey: 699, Ciphertext: 699},
 		{Name: "BIKE-L1", Standing: "not chosen by NIST", PublicKey: 1541, Ciphertext: 1573},
-		{Name: "HQC-1", Standing: "chosen by NIST, no standard yet", PublicKey: 2241, Ciphertext: 4433},
+		{Name: "HQC-128", Standing: "chosen by NIST, no standard yet", PublicKey: 2249, Ciphertext: 4433},
 		{Name: "HAWK-512", Standing: "withdrawn", Signature: 555},
-		{Name: "SLH-DSA-128s", Standing: "FIPS 205", Signature: 7856},
-		{Name: "SLH-DSA-128f", Standing: "FIPS 205", Signature: 17088},
 	}
 }
 
@@ -82,7 +80,7 @@ func (a Algorithm) Into(p edhoc.Profile) (_ edhoc.Profile, used bool) {
 	switch {
 	case a.Signature > 0:
 		p.Suite.Signature = blankSignature{Algorithm: a}
-		used = parties.Signs(p.Method, edhoc.Initiator) || parties.Signs(p.Method, edhoc.Responder)
+		used = Setup{Profile: p}.Signs()
 	case a.PublicKey >= minAlgorithmSize && a.Ciphertext > 0:
 		p.Suite.KEM = blankKEM{Algorithm: a}
 		used = p.Validate() == nil

@@ -128,14 +128,37 @@ func usualLength(c *x509.Certificate) bool {
 
 // Endpoint returns one side, which trusts the other's credential.
 func (p *Pair) Endpoint(role edhoc.Role, message4 bool) (*edhoc.Endpoint, error) {
+	if p.Profile.UsesPSK() {
+		return p.endpoint(role, message4, nil)
+	}
+	trust, err := cred.NewSet(p.Keys[1-role].Credential())
+	if err != nil {
+		return nil, err
+	}
+	return p.endpoint(role, message4, trust)
+}
+
+// ValidatingEndpoint is Endpoint, but if the other side sends its chain it trusts
+// only the CA, and so validates that chain in every handshake.
+func (p *Pair) ValidatingEndpoint(role edhoc.Role, message4 bool) (*edhoc.Endpoint, error) {
+	if p.Keys[1-role].ID().Kind() != cred.X5Chain {
+		return p.Endpoint(role, message4)
+	}
+	anchors, err := pki.NewAnchors(p.Anchor)
+	if err != nil {
+		return nil, err
+	}
+	nobody, err := cred.NewSet()
+	if err != nil {
+		return nil, err
+	}
+	return p.endpoint(role, message4, nobody.WithAnchors(anchors))
+}
+
+func (p *Pair) endpoint(role edhoc.Role, message4 bool, trust *cred.Set) (*edhoc.Endpoint, error) {
 	config := edhoc.Config{Keys: []*cred.Key{p.Keys[role]}, Profiles: []edhoc.Profile{p.Profile}, Message4: message4}
-	if !p.Profile.UsesPSK() {
-		peer := p.Keys[1-role]
-		trust, err := cred.NewSet(peer.Credential())
-		if err != nil {
-			return nil, err
-		}
-		config.Trust, config.Peer = trust, peer.Credential().Name()
+	if trust != nil {
+		config.Trust, config.Peer = trust, p.Keys[1-role].Credential().Name()
 	}
 	return edhoc.NewEndpoint(config)
 }

@@ -17,6 +17,8 @@ import (
 type Choice struct {
 	Profiles      []string
 	Method, Suite string
+	// KEMs and Signatures name algorithms, or "all". Each pairing is put into each profile.
+	KEMs, Signatures []string
 	// Send has the kinds of credential.
 	Send     []string
 	KidSize  int
@@ -24,7 +26,9 @@ type Choice struct {
 }
 
 // Everything reports that c means every profile that has a name.
-func (c Choice) Everything() bool { return len(c.Profiles) == 0 && c.Method == "" && c.Suite == "" }
+func (c Choice) Everything() bool { return c.anyProfile() && len(c.KEMs)+len(c.Signatures) == 0 }
+
+func (c Choice) anyProfile() bool { return len(c.Profiles) == 0 && c.Method == "" && c.Suite == "" }
 
 // Setups pairs each profile with each kind of credential. Given only a method or
 // only a suite, it tries that with all of the other.
@@ -39,23 +43,39 @@ func (c Choice) Setups() (setups []sizes.Setup, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, p := range profiles {
+	variants, err := c.matrix(profiles)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range variants {
 		for _, name := range c.Send {
 			kind, err := cred.ParseKind(name)
 			if err != nil {
 				return nil, err
 			}
-			setups = append(setups, sizes.Setup{Profile: p, Credential: kind, KidSize: c.KidSize, Message4: c.Message4})
+			s.Credential, s.KidSize, s.Message4 = kind, c.KidSize, c.Message4
+			if len(c.Signatures) == 0 || usesSignature(s) {
+				setups = append(setups, s)
+			}
 		}
+	}
+	if setups == nil {
+		return nil, errUnusedSignature
 	}
 	return setups, nil
 }
 
 func (c Choice) profiles() (profiles []edhoc.Profile, _ error) {
-	if c.Everything() {
+	switch {
+	case c.Everything():
 		return edhoc.Profiles(), nil
-	}
-	if len(c.Profiles) == 0 {
+	case c.anyProfile() && len(c.Signatures) > 0:
+		c.Profiles = []string{"pq-sig"}
+	case c.anyProfile():
+		c.Profiles = []string{edhoc.DefaultProfile, "pq-sig"}
+	case len(c.Profiles) == 0 && c.Suite == "" && len(c.KEMs)+len(c.Signatures) > 0:
+		return c.methodOnOneSuite()
+	case len(c.Profiles) == 0:
 		return pairings(c.Method, c.Suite)
 	}
 	for _, name := range c.Profiles {
@@ -69,6 +89,14 @@ func (c Choice) profiles() (profiles []edhoc.Profile, _ error) {
 		profiles = append(profiles, p)
 	}
 	return profiles, nil
+}
+
+// methodOnOneSuite gives a matrix one base, since all suites would repeat its rows.
+func (c Choice) methodOnOneSuite() ([]edhoc.Profile, error) {
+	if profiles, err := pairings(c.Method, "mlkem512"); err == nil {
+		return profiles, nil
+	}
+	return pairings(c.Method, "2") // for the methods that need Diffie-Hellman
 }
 
 // pairings returns each profile that a method and a suite can make, where an

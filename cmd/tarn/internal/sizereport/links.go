@@ -1,6 +1,7 @@
 package sizereport
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -23,7 +24,31 @@ type Transfer struct {
 	Airtime float64 `json:"airtime_seconds,omitempty"`
 	Elapsed float64 `json:"elapsed_seconds,omitempty"`
 	Success float64 `json:"success,omitempty"`
-	Problem string  `json:"problem,omitempty"`
+	// RadioEnergy is the device's, if its currents are known.
+	RadioEnergy float64 `json:"radio_energy_joules,omitempty"`
+	Problem     string  `json:"problem,omitempty"`
+
+	lossy bool // A table shows Success only then.
+}
+
+// A Carriage says how datagrams travel.
+type Carriage struct {
+	Links []link.Link
+	// BlockSize is zero for the largest that fits.
+	BlockSize int
+	// Device is zero if no energy is wanted.
+	Device link.Device
+}
+
+// linksOrNone has one nil if there is no link.
+func (c Carriage) linksOrNone() (links []*link.Link) {
+	for i := range c.Links {
+		links = append(links, &c.Links[i])
+	}
+	if links == nil {
+		return []*link.Link{nil}
+	}
+	return links
 }
 
 type runner func(blockSize int) ([]link.Datagram, error)
@@ -45,31 +70,30 @@ func remembered(run runner) runner {
 	}
 }
 
-// transfer puts what run sends on a link, if there is one. A blockSize of zero is
-// the largest that fits.
-func transfer(l *link.Link, blockSize int, run runner) Transfer {
+// transfer puts what run sends on a link, if there is one.
+func (c Carriage) transfer(l *link.Link, run runner) Transfer {
 	const defaultBlockSize = 1024
 	var trip sizes.Trip
 	var err error
-	if l != nil && blockSize == 0 {
+	if l != nil && c.BlockSize == 0 {
 		trip, err = sizes.Fit(*l, run)
 	} else {
-		if trip.BlockSize = blockSize; blockSize == 0 {
-			trip.BlockSize = defaultBlockSize
-		}
-		if trip.Datagrams, err = run(trip.BlockSize); err == nil && l != nil {
+		trip.BlockSize = cmp.Or(c.BlockSize, defaultBlockSize)
+		trip.Datagrams, err = run(trip.BlockSize)
+		if err == nil && l != nil {
 			trip.Cost, err = l.Cost(trip.Datagrams)
 		}
 	}
 	t := Transfer{
 		BlockSize: trip.BlockSize, Datagrams: len(trip.Datagrams), RoundTrips: link.RoundTrips(trip.Datagrams), Fits: err == nil,
 		Frames: trip.Frames, Airtime: trip.Airtime.Seconds(), Elapsed: trip.Elapsed.Seconds(), Success: trip.Success,
+		RadioEnergy: c.Device.RadioEnergy(trip.Cost),
 	}
 	for _, d := range trip.Datagrams {
 		t.Bytes += int64(d.Size)
 	}
 	if l != nil {
-		t.Link = l.Name
+		t.Link, t.lossy = l.Name, l.Conditions().Loss > 0
 	}
 	if _, unfit := errors.AsType[*link.FitError](err); unfit {
 		t.Problem = "cannot fit: " + err.Error()
@@ -79,17 +103,25 @@ func transfer(l *link.Link, blockSize int, run runner) Transfer {
 	return t
 }
 
-var transferHeader = []string{"block", "UDP bytes", "datagrams", "round trips", "frames", "on air", "elapsed", "success"}
+var transferHeader = []string{"block", "UDP bytes", "datagrams", "round trips", "frames", "on air", "elapsed", "success", "radio energy"}
 
 func (t Transfer) cells() []table.Cell {
-	cells := []table.Cell{optional(t.BlockSize), optional(t.Bytes), optional(t.Datagrams), optional(t.RoundTrips), optional(t.Frames), {}, {}, {}}
+	airtime, elapsed, success, energy := t.linkCells()
+	return []table.Cell{optional(t.BlockSize), optional(t.Bytes), optional(t.Datagrams), optional(t.RoundTrips), optional(t.Frames), airtime, elapsed, success, energy}
+}
+
+// linkCells leaves blank what the link and the device do not tell.
+func (t Transfer) linkCells() (airtime, elapsed, success, energy table.Cell) {
 	if t.Frames > 0 {
-		cells[5], cells[6] = table.Seconds(t.Airtime), table.Seconds(t.Elapsed)
-		if t.Link == "custom" {
-			cells[7] = table.Percent(t.Success)
-		}
+		airtime, elapsed = table.Seconds(t.Airtime), table.Seconds(t.Elapsed)
 	}
-	return cells
+	if t.Frames > 0 && (t.lossy || t.Link == "custom") {
+		success = table.Percent(t.Success)
+	}
+	if t.RadioEnergy > 0 {
+		energy = table.Quantity(t.RadioEnergy, "J")
+	}
+	return airtime, elapsed, success, energy
 }
 
 // A LinkCost is one row of LinkCosts.
@@ -104,22 +136,27 @@ type LinkCost struct {
 type LinkCosts []LinkCost
 
 // OnLinks runs the selected handshakes, but for those that need TCP, over each link.
-func (s Selection) OnLinks(links []link.Link, blockSize int) (rows LinkCosts, _ error) {
+func (s Selection) OnLinks(over Carriage) (rows LinkCosts, _ error) {
 	all, err := s.contenders()
 	if err != nil {
 		return nil, err
 	}
 	all = slices.DeleteFunc(all, func(c contender) bool { return strings.HasPrefix(c.Protocol, "TLS") })
 	for i := range all {
-		all[i].Fields, all[i].datagrams = nil, remembered(all[i].datagrams)
+		all[i].datagrams = remembered(all[i].datagrams)
 	}
-	for _, l := range links {
+	for _, l := range over.Links {
 		for _, c := range all {
-			t := transfer(&l, blockSize, c.datagrams)
-			rows = append(rows, LinkCost{c.Handshake, t, max(0, t.Bytes-int64(c.Total))})
+			rows = append(rows, over.cost(&l, c))
 		}
 	}
 	return rows, nil
+}
+
+func (c Carriage) cost(l *link.Link, of contender) LinkCost {
+	t := c.transfer(l, of.datagrams)
+	of.Fields = nil
+	return LinkCost{of.Handshake, t, max(0, t.Bytes-int64(of.Total))}
 }
 
 // Table implements Report.

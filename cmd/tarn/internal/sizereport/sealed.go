@@ -137,7 +137,7 @@ type Deliveries []Delivered
 // Deliver posts the readings under each scheme and case, alone and as a series,
 // over each link or, if there is none, over no particular one. It fails only
 // if the handshake is impossible, or no scheme can seal.
-func Deliver(schemes []abe.Scheme, cases []Case, d sizes.Delivery, links []link.Link, blockSize int) (rows Deliveries, _ error) {
+func Deliver(schemes []abe.Scheme, cases []Case, d sizes.Delivery, over Carriage) (rows Deliveries, _ error) {
 	if _, err := sizes.Measure(d.Setup); err != nil {
 		return nil, err
 	}
@@ -151,12 +151,8 @@ func Deliver(schemes []abe.Scheme, cases []Case, d sizes.Delivery, links []link.
 				sent, row.Sealed, runErr = s.Deliver(d, blockSize)
 				return sent, runErr
 			})
-			for i := range max(1, len(links)) {
-				var l *link.Link
-				if links != nil {
-					l = &links[i]
-				}
-				row.Transfer = transfer(l, blockSize, run)
+			for _, l := range over.linksOrNone() {
+				row.Transfer = over.transfer(l, run)
 				rows = append(rows, row)
 			}
 		}

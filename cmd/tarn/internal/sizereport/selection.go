@@ -27,11 +27,12 @@ type Selection struct {
 type contender struct {
 	Handshake
 	datagrams func(blockSize int) ([]link.Datagram, error)
+	setup     sizes.Setup // zero for DTLS and TLS
 }
 
 func edhocContender(s sizes.Setup, count func(sizes.Setup) (sizes.Handshake, error)) (contender, error) {
 	h, err := count(s)
-	c := contender{newHandshake(h), func(blockSize int) ([]link.Datagram, error) { return sizes.Datagrams(s, blockSize) }}
+	c := contender{newHandshake(h), func(blockSize int) ([]link.Datagram, error) { return sizes.Datagrams(s, blockSize) }, s}
 	c.Method, c.Suite = &s.Profile.Method.ID, &s.Profile.Suite.ID
 	return c, err
 }
@@ -54,7 +55,7 @@ func (s Selection) contenders() ([]contender, error) {
 		if err != nil {
 			return nil, err
 		}
-		baselines = append(baselines, contender{newHandshake(h), b.Datagrams})
+		baselines = append(baselines, contender{Handshake: newHandshake(h), datagrams: b.Datagrams})
 	}
 	return slices.Concat(measured, computed, baselines), nil
 }
@@ -89,7 +90,7 @@ func (s Selection) computed() (all []contender, _ error) {
 			if err != nil {
 				return nil, err
 			}
-			c.Profile, c.Suite, c.Computed, c.Note = base.String()+"+"+a.Name, nil, true, "computed; "+a.Standing
+			c.Profile, c.Suite, c.Computed, c.Note = cmp.Or(setup.Name, base.String())+"+"+a.Name, nil, true, "computed; "+a.Standing
 			all = append(all, c)
 		}
 	}

@@ -51,6 +51,24 @@ func Seconds(s float64) Cell {
 	return c
 }
 
+// Quantity returns a cell of a measurement in an SI unit. CSV gives it in that unit, and
+// the others to three digits, with the prefix that suits it.
+func Quantity(value float64, unit string) Cell {
+	c := Cell{number: strconv.FormatFloat(value, 'f', 9, 64)}
+	prefix := ""
+	for _, smaller := range []string{"m", "µ"} {
+		if value < 1 {
+			value, prefix = 1000*value, smaller
+		}
+	}
+	decimals := 0
+	for limit := 100.0; value < limit && decimals < 2; limit /= 10 {
+		decimals++
+	}
+	c.text = fmt.Sprintf("%.*f %s%s", decimals, value, prefix, unit)
+	return c
+}
+
 // A Table has rows that are each as long as its header.
 type Table struct {
 	Header []string
