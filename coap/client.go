@@ -100,6 +100,8 @@ type client struct {
 	current   atomic.Int32 // index of the upstream in use
 	// untagged is set while a transfer without a Request-Tag is under way.
 	untagged atomic.Bool
+	// answered is set once any server has sent a response that verified.
+	answered atomic.Bool
 }
 
 func (c *Client) start() (*client, error) {

@@ -24,6 +24,9 @@ import (
 // errHandshakeLost marks a failure that a new handshake may not meet.
 var errHandshakeLost = errors.New("the server has dropped the handshake")
 
+// errHandshakeFailed marks every failure of a handshake.
+var errHandshakeFailed = errors.New("the handshake failed")
+
 // A handshake runs EDHOC over a route (RFC 9528, Appendix A.2), whose slot is held
 // throughout.
 type handshake struct {
@@ -81,7 +84,10 @@ func (u *upstream) handshake(ctx context.Context) (*exchange.Client, error) {
 func (h *handshake) end(s *session.Session, err error) error {
 	session.Discard(h.state)
 	h.report.Handshake(h.state, s, err, h.peer, h.began)
-	return explainHandshake(h.state, err)
+	if err == nil {
+		return nil
+	}
+	return marked{explainHandshake(h.state, err), errHandshakeFailed}
 }
 
 // room returns the longest payload that goes in one message.

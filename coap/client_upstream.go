@@ -149,5 +149,8 @@ func (u *upstream) send(ctx context.Context, s *exchange.Client, m message.Messa
 	} else {
 		resp, err = req.Send(ctx, slot)
 	}
+	if req.Answered() {
+		u.client.answered.Store(true)
+	}
 	return req, resp, err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tarn/tarn/coap/internal/exchange"
+	"github.com/tarn/tarn/coap/internal/messaging"
 	"github.com/tarn/tarn/coap/internal/transfer"
 )
 
@@ -22,7 +23,8 @@ type Patience struct {
 	// begun is not cut short. Zero is no limit, and a negative time means not to wait.
 	Limit time.Duration
 	// Waiting, if set, is called when an outage begins. If that was for lack of an answer, it
-	// is called once more when the server gives a reason of its own, such as a full store.
+	// is called once more when the server gives a reason of its own, such as a full store
+	// or a refusal.
 	Waiting func(cause error)
 	// Back, if set, is called when the outage ends in a success.
 	Back func(after time.Duration)
@@ -47,14 +49,30 @@ func TryLater(err error) error {
 //
 // It waits when no server answers, when a session or a transfer is lost, for a 5.03, a
 // proxy's 5.02 or 5.04 and a 4.13 with a Max-Age, and for an error from [TryLater]. It does not
-// wait when either side refuses the other, or for any other response. A try that gets part of its
-// work done should return nil and leave the rest to another call, so that the outage counts as over.
+// wait for any other protected response.
+//
+// A failed handshake, as when either side refuses the other, ends it only if the client has never
+// had a protected response. After one its settings are known to be right, and such a failure may
+// be forged, or come from a server that has not loaded its trust yet.
+//
+// A try that gets part of its work done should return nil and leave the rest to another call,
+// so that the outage counts as over.
 func (c *Client) Retry(ctx context.Context, try func() error) error {
 	running, err := c.start()
 	if err != nil {
 		return err
 	}
-	return running.waitOut(ctx, mayPass, try)
+	passing := func(err error) bool { return mayPass(err) || running.answered.Load() && isUnauthenticatedRefusal(err) }
+	return running.waitOut(ctx, passing, try)
+}
+
+// isUnauthenticatedRefusal reports a failure that anyone on the path can cause with one datagram.
+func isUnauthenticatedRefusal(err error) bool {
+	if errors.Is(err, ErrOutcomeUnknown) {
+		return false
+	}
+	_, unprotected := errors.AsType[*exchange.UnprotectedError](err)
+	return unprotected || errors.Is(err, errHandshakeFailed) || errors.Is(err, messaging.ErrReset)
 }
 
 // mayPass reports whether the same request may succeed later with nobody's help.
@@ -113,7 +131,8 @@ func (c *client) waitOut(ctx context.Context, passing func(error) bool, try func
 			pause = min(pause, left)
 		}
 
-		_, isReason := errors.AsType[*StatusError](err)
+		_, isStatus := errors.AsType[*StatusError](err)
+		isReason := isStatus || !mayPass(err)
 		if (!told || isReason && !toldReason) && patience.Waiting != nil {
 			patience.Waiting(err)
 		}

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/tarn/tarn/edhoc/cred"
 )
 
 func TestRetryBacksOffWithJitterAndTellsOnce(t *testing.T) {
@@ -85,4 +88,44 @@ func TestObserveWaitsForAServerThatStartsLater(t *testing.T) {
 		time.Sleep(3 * time.Minute)
 		observer.want([]byte("late"))
 	})
+}
+
+func TestRetryWaitsOutARefusalOnlyAfterTheServerHasAnswered(t *testing.T) {
+	for name, spoil := range map[string]func(*world) *Server{
+		"its trust is not loaded": func(w *world) *Server {
+			w.GatewayTrust.Replace(new(cred.Set))
+			return &Server{}
+		},
+		"a stranger answers":     func(*world) *Server { return &Server{EDHOC: newPair("classic").Gateway} },
+		"it has no common suite": func(*world) *Server { return &Server{EDHOC: newPair("pq-kem").Gateway} },
+	} {
+		simulate(t, "classic", func(w *world) {
+			put := func(c *Client) error {
+				return c.Retry(w.Context(), func() error {
+					_, err := c.Put(w.Context(), "/x", strings.NewReader("1"))
+					return err
+				})
+			}
+			var told []error
+			srv, trust := w.serve(&Server{}), new(cred.Set)
+			trust.Replace(w.GatewayTrust)
+			running := w.connect(&Client{Patience: Patience{Limit: 24 * time.Hour, Waiting: func(cause error) { told = append(told, cause) }}})
+			w.crash(srv)
+			result := make(chan error, 1)
+			go func() { result <- put(running) }()
+			time.Sleep(10 * time.Minute)
+
+			srv = w.serve(spoil(w))
+			if err := put(w.dial(&Client{Patience: Patience{Limit: time.Hour}})); err == nil || errors.Is(err, ErrGaveUp) {
+				w.Errorf("%s: a new client got %v, want to fail at once", name, err)
+			}
+			time.Sleep(10 * time.Minute)
+			w.crash(srv)
+			w.GatewayTrust.Replace(trust)
+			w.serve(&Server{})
+			if err := <-result; err != nil || len(told) != 2 || errors.Is(told[1], ErrUnreachable) {
+				w.Errorf("%s: got %v, and was told %v, want the silence and then the refusal", name, err, told)
+			}
+		})
+	}
 }
