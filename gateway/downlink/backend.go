@@ -54,7 +54,7 @@ func (b *Backend) Send(ctx context.Context, c Command) (queued bool, _ error) {
 	if len(l.commands) >= MaxQueued {
 		return false, fmt.Errorf("the queue is full, with %d commands: collect those that are acknowledged, or cancel some", len(l.commands))
 	}
-	err = b.queue().put(ctx, commandsPrefix+c.ID, c.Data)
+	err = b.queue().put(ctx, fmt.Sprintf("%s%s.%d", commandsPrefix, c.ID, l.nextRank()), c.Data)
 	return err == nil, err
 }
 

@@ -6,8 +6,11 @@
 //
 // A queue is a prefix of names. Commands and acknowledgements are plain objects under it:
 //
-//	PREFIX/commands/ID.RANDOM                   written and deleted by the backend
-//	PREFIX/acks/ID.RANDOM.{done|failed}.RANDOM  written and deleted by the device
+//	PREFIX/commands/ID.RANK.RANDOM                   written and deleted by the backend
+//	PREFIX/acks/ID.RANK.RANDOM.{done|failed}.RANDOM  written and deleted by the device
+//
+// Commands are ordered by their time at the gateway in microseconds, or by RANK if that is
+// greater. A backend sets it past its last command, so a clock that is set back reorders nothing.
 //
 // Each end heeds only what the gateway says that the other's key wrote, and nobody can take
 // a name in advance. So other peers can neither forge nor block, even if the rules let them

@@ -1,6 +1,7 @@
 package downlink
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -107,6 +108,26 @@ func TestCommandsAreTakenInOrderAcknowledgedAndTrimmed(t *testing.T) {
 	})
 }
 
+// A backwardStore is that of a gateway whose clock is set back before each write.
+type backwardStore struct {
+	gateway.Store
+	behind time.Duration
+}
+
+func (s *backwardStore) Put(ctx context.Context, o gateway.Object, body io.Reader, options gateway.PutOptions) (bool, error) {
+	s.behind += time.Minute
+	o.Modified = o.Modified.Add(-s.behind)
+	return s.Store.Put(ctx, o, body, options)
+}
+
+func TestCommandsKeepTheirOrderWhenTheClockIsSetBack(t *testing.T) {
+	atDepot(t, func(d *depot) {
+		d.Store = &backwardStore{Store: d.Store}
+		d.send("unlock", "open", "close")
+		d.wantTaken("do unlock, do open, do close")
+	})
+}
+
 func TestCommandComesAgainUntilItIsAcknowledged(t *testing.T) {
 	atDepot(t, func(d *depot) {
 		d.send("1", "2")
@@ -128,7 +149,7 @@ func TestCommandComesAgainUntilItIsAcknowledged(t *testing.T) {
 
 func TestAnotherPeerCanNeitherForgeNorBlock(t *testing.T) {
 	atDepot(t, func(d *depot) {
-		for _, name := range []string{"", "/commands", "/commands/open", "/commands/open.AAAA"} {
+		for _, name := range []string{"", "/commands", "/commands/open", "/commands/open.AAAA", "/commands/open.0.AAAA"} {
 			d.asOther(truck + name)
 		}
 		d.wantTaken("")
@@ -138,7 +159,7 @@ func TestAnotherPeerCanNeitherForgeNorBlock(t *testing.T) {
 		d.asOther(truck + "/acks/" + key + ".done")
 		// Nor does either end take the other's part.
 		must.Succeed(d.T, d.backend.queue().put(d.Context(), acksPrefix+key+".done", nil))
-		must.Succeed(d.T, d.device.queue().put(d.Context(), commandsPrefix+"own", nil))
+		must.Succeed(d.T, d.device.queue().put(d.Context(), commandsPrefix+"own.0", nil))
 		d.wantCollected("open false false ;")
 		d.wantTaken("do open")
 		d.wantCollected("open true false did open;")
@@ -184,7 +205,7 @@ func TestCommandThatAListingMissesIsNotOvertaken(t *testing.T) {
 
 func TestFullQueueTakesNoMore(t *testing.T) {
 	atDepot(t, func(d *depot) {
-		link := "<" + gateway.TargetOf(truck) + "/commands/a.b>;time=1;seq=1;self,"
+		link := "<" + gateway.TargetOf(truck) + "/commands/a.0.b>;time=1;seq=1;self,"
 		d.Intercept(func(*coap.Request) *coap.Response {
 			return coap.Bytes(coap.Content, []byte(strings.Repeat(link, MaxQueued)))
 		})
@@ -207,7 +228,7 @@ func TestWhatCannotBeRightIsRefused(t *testing.T) {
 }
 
 func FuzzParseListing(f *testing.F) {
-	f.Add("</q/commands/a.b>;sz=1;by=00;etag=01;time=1;seq=2;self,</q/acks/a.b.done.c>;time=1;seq=3;self")
+	f.Add("</q/commands/a.0.b>;sz=1;by=00;etag=01;time=1;seq=2;self,</q/acks/a.0.b.done.c>;time=1;seq=3;self")
 	f.Fuzz(func(t *testing.T, links string) {
 		l, _ := parseListing(links, "/q/", atBackend, nil)
 		for _, o := range l.commands {

@@ -31,7 +31,8 @@ type listing struct {
 type object struct {
 	target, etag string
 	time         time.Time
-	sequence     uint64 // orders objects of the same millisecond
+	rank         int64  // the time in microseconds, unless a command's name has a greater number
+	sequence     uint64 // orders objects of the same rank
 
 	id     string // of the command
 	key    string // the last segment of the command's name
@@ -43,6 +44,14 @@ func (l listing) unacknowledged() []object {
 		_, acknowledged := l.ackOf[o.key]
 		return acknowledged
 	})
+}
+
+// nextRank returns the rank that puts a new command after those that are listed.
+func (l listing) nextRank() int64 {
+	if len(l.commands) == 0 {
+		return 0
+	}
+	return l.commands[len(l.commands)-1].rank + 1
 }
 
 // parseListing reads a gateway's links (RFC 6690), whose targets have no comma or semicolon.
@@ -61,16 +70,18 @@ func parseListing(links, prefix string, at end, others []cred.Fingerprint) (list
 			byBackend, byDevice = isTheirs, isOwn
 		}
 
-		if parts := partsOf(o.target, prefix+commandsPrefix); byBackend && len(parts) == 2 {
-			o.id, o.key = parts[0], parts[0]+"."+parts[1]
-			l.commands = append(l.commands, o)
+		if parts := partsOf(o.target, prefix+commandsPrefix); byBackend && len(parts) == 3 {
+			if rank, err := strconv.ParseInt(parts[1], 10, 63); err == nil {
+				o.id, o.key, o.rank = parts[0], strings.Join(parts, "."), max(o.rank, rank)
+				l.commands = append(l.commands, o)
+			}
 		}
-		if parts := partsOf(o.target, prefix+acksPrefix); byDevice && len(parts) == 4 {
-			o.id, o.key, o.failed = parts[0], parts[0]+"."+parts[1], parts[2] != done
+		if parts := partsOf(o.target, prefix+acksPrefix); byDevice && len(parts) == 5 {
+			o.id, o.key, o.failed = parts[0], strings.Join(parts[:3], "."), parts[3] != done
 			l.acks = append(l.acks, o)
 		}
 	}
-	byAge := func(a, b object) int { return cmp.Or(a.time.Compare(b.time), cmp.Compare(a.sequence, b.sequence)) }
+	byAge := func(a, b object) int { return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.sequence, b.sequence)) }
 	slices.SortFunc(l.commands, byAge)
 	slices.SortFunc(l.acks, byAge)
 	for _, ack := range l.acks {
@@ -89,6 +100,7 @@ func parseLink(link string) (_ object, attributes map[string]string, _ error) {
 	millis, timeErr := strconv.ParseInt(attributes["time"], 10, 64)
 	sequence, sequenceErr := strconv.ParseUint(attributes["seq"], 10, 64)
 	o := object{target: strings.Trim(fields[0], "<>"), etag: attributes["etag"], time: time.UnixMilli(millis).UTC(), sequence: sequence}
+	o.rank = o.time.UnixMicro()
 	return o, attributes, errors.Join(timeErr, sequenceErr)
 }
 
