@@ -103,6 +103,10 @@ func originFlags(cmd *cobra.Command) func() (sealing.Opener, error) {
 			}
 		}
 		if flags.Changed("min-version") {
+			// A command that reads a file has no URL to take the name from.
+			if name := flags.Lookup("name"); name != nil && !name.Changed {
+				return o, usagef("--min-version needs --name, or a higher version of anything else by that signer would pass")
+			}
 			o.MinVersion = &minVersion
 		}
 		o.Signers, err = loadSigners(*paths)
