@@ -58,6 +58,9 @@ type Series struct {
 	Keys func() ([]PublicKey, error)
 	// Lifetime defaults to [DefaultSeriesLifetime].
 	Lifetime time.Duration
+	// Retry, if set, is called when a series cannot begin, as when a key has expired. It may
+	// wait for a better key, and call try until that returns nil. Seal returns its error.
+	Retry func(try func() error) error
 
 	mu      sync.Mutex
 	current *runningSeries
@@ -95,6 +98,17 @@ func (s *Series) Seal(data []byte) (SealedReading, error) {
 	if len(data) > MaxReading {
 		return SealedReading{}, fmt.Errorf("a reading of %d bytes is over the limit of %d", len(data), MaxReading)
 	}
+	reading, err := s.seal(data)
+	if err != nil && s.Retry != nil {
+		err = s.Retry(func() (err error) {
+			reading, err = s.seal(data)
+			return err
+		})
+	}
+	return reading, err
+}
+
+func (s *Series) seal(data []byte) (SealedReading, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.current == nil || s.current.over() {

@@ -10,6 +10,7 @@ import (
 	"iter"
 
 	"github.com/tarn/tarn/abe"
+	"github.com/tarn/tarn/coap"
 	"github.com/tarn/tarn/gateway"
 )
 
@@ -41,6 +42,9 @@ func (c *Conn) NewSource(ctx context.Context, p Payload, id string) (*Source, er
 	if p.Size < 0 {
 		s.pipe = &pipe{src: src, ctx: ctx}
 		src = s.pipe
+		if id == "" && p.Series != nil && p.Sealer != nil {
+			c.waitForKeys(s.pipe, p)
+		}
 	}
 	start, isReadings, err := readStart(src)
 	if err != nil {
@@ -62,6 +66,20 @@ func (c *Conn) NewSource(ctx context.Context, p Payload, id string) (*Source, er
 		s.parcels = p.lines(src)
 	}
 	return s, nil
+}
+
+// waitForKeys has a series hold its pipe back while no public key can seal, as when one has
+// expired or is half copied. A key that is of no use from the start is not waited for.
+func (c *Conn) waitForKeys(input *pipe, p Payload) {
+	if _, err := abe.SealBytes(nil, p.Sealer.To, p.Sealer.Keys...); err != nil {
+		return
+	}
+	p.Series.Retry = func(try func() error) error {
+		if err := input.beforeRead(); err != nil { // The lines that are sealed need not wait.
+			return err
+		}
+		return c.Retry(input.ctx, func() error { return coap.TryLater(try()) })
+	}
 }
 
 // readStart reads no more of src than it takes to tell its kind, since the next line may
