@@ -16,14 +16,14 @@ func readFromRoot(name string) string {
 	return string(must.Get(os.ReadFile(filepath.Join("..", "..", filepath.FromSlash(name)))))
 }
 
-// readmeBlocks returns the README's code blocks in one language.
-func readmeBlocks(t *testing.T, language string) (blocks []string) {
+// codeBlocks returns a page's code blocks in one language.
+func codeBlocks(t *testing.T, page, language string) (blocks []string) {
 	t.Helper()
-	for _, m := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```$").FindAllStringSubmatch(readFromRoot("README.md"), -1) {
+	for _, m := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```$").FindAllStringSubmatch(readFromRoot(page), -1) {
 		blocks = append(blocks, m[1])
 	}
 	if len(blocks) == 0 {
-		t.Fatalf("the README has no block of %s", language)
+		t.Fatalf("%s has no block of %s", page, language)
 	}
 	return blocks
 }
@@ -32,7 +32,7 @@ func readmeBlocks(t *testing.T, language string) (blocks []string) {
 func TestREADMECommandsRun(t *testing.T) {
 	script := "[!exec:sh] skip 'the README is written for a POSIX shell'\n"
 	continued := regexp.MustCompile(`\\?\n +`) // an indented line goes on with the one before
-	for line := range strings.Lines(continued.ReplaceAllString(strings.Join(readmeBlocks(t, "sh"), ""), " ")) {
+	for line := range strings.Lines(continued.ReplaceAllString(strings.Join(codeBlocks(t, "README.md", "sh"), ""), " ")) {
 		line, _, _ = strings.Cut(line, " # ")
 		switch line = strings.TrimSpace(line); {
 		case line == "go install ./cmd/tarn":
@@ -64,7 +64,7 @@ func TestREADMECommandsRun(t *testing.T) {
 // That example is built and run by TestExamples.
 func TestREADMEGoIsQuotedFromAnExample(t *testing.T) {
 	example := strings.ReplaceAll(readFromRoot("examples/sensor/main.go"), "\n\t", "\n")
-	for _, block := range readmeBlocks(t, "go") {
+	for _, block := range codeBlocks(t, "README.md", "go") {
 		if !strings.Contains(example, "\n"+block) {
 			t.Errorf("examples/sensor/main.go does not have this:\n%s", block)
 		}
