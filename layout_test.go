@@ -213,6 +213,7 @@ func TestSmallProgramsStaySmall(t *testing.T) {
 		"gateway":                     {"github.com/eclipse", "net/http"},
 		"gateway/feed":                {"github.com/eclipse", "net/http"},
 		"examples/sensor":             {"github.com/eclipse"},
+		"examples/coldchain/truck":    {"github.com/eclipse", "store"},
 		"store":                       {"github.com/nats-io"},
 		"responder":                   {"github.com/nats-io", "github.com/eclipse"},
 		"examples/gateway":            {"github.com/nats-io"},
