@@ -6,8 +6,6 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -78,7 +76,7 @@ func ReplaceChain(chain [][]byte, paths ...string) (path string, err error) {
 			return "", fmt.Errorf("%s: %w", f.path, err)
 		}
 		defer clear(data)
-		return f.path, rewrite(f.path, data)
+		return f.path, safefile.Rewrite(f.path, data)
 	}
 	return "", fmt.Errorf("%s: there is no file with just one certificate of that key", strings.Join(paths, ", "))
 }
@@ -168,23 +166,7 @@ func ReplaceTrusted(old *cred.Credential, next []*cred.Credential, paths ...stri
 			}
 			data = append(data, text...)
 		}
-		return f.path, rewrite(f.path, data)
+		return f.path, safefile.Rewrite(f.path, data)
 	}
 	return "", fmt.Errorf("%s: no file holds the credential of %v", strings.Join(paths, ", "), old)
-}
-
-// rewrite replaces a file's contents, and keeps its permissions and any link that leads to it.
-func rewrite(path string, data []byte) error {
-	target, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return err
-	}
-	info, err := os.Stat(target)
-	if err != nil {
-		return err
-	}
-	if !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a file that can be replaced", path)
-	}
-	return safefile.Write(target, data, info.Mode().Perm())
 }

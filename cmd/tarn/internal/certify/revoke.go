@@ -53,6 +53,9 @@ func Revoke(ca *pki.Authority, certificates []Certificate, path string, validFor
 	if !inDER {
 		data = pem.EncodeToMemory(&pem.Block{Type: pki.CRLPEMType, Bytes: data})
 	}
+	if previous != nil {
+		return list, safefile.Rewrite(path, data)
+	}
 	return list, safefile.Write(path, data, safefile.Public)
 }
 

@@ -1,0 +1,30 @@
+package safefile
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// Rewrite is Write for a file that exists. Any link that leads to the file stays, and so do
+// its permissions and, as far as the process may give files away, its owner. So a service
+// can still read what root has rewritten.
+func Rewrite(path string, data []byte) error {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	old, err := os.Stat(target)
+	if err != nil {
+		return err
+	}
+	if !old.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a file that can be replaced", path)
+	}
+	return write(target, data, old.Mode().Perm(), func(f *File) error {
+		if copyOwner(f.File, old) == nil { // Otherwise the umask still limits who else may read.
+			_ = f.Chmod(old.Mode().Perm()) // Some file systems have no permissions.
+		}
+		return f.Replace()
+	})
+}
