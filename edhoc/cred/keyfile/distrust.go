@@ -5,6 +5,9 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tarn/tarn/edhoc/cred"
@@ -14,7 +17,9 @@ import (
 )
 
 // LoadTrustExcept is [LoadTrust], less the peers that distrust names. Each of those is a
-// fingerprint, a file or a folder. A file holds fingerprints, one a line, revocation lists, or credentials, keys or
+// fingerprint, a file, or a folder, of which every file is read that is not hidden.
+//
+// A file holds fingerprints, one a line, revocation lists, or credentials, keys or
 // certificates whose keys are then refused under whatever credential. With a CA's key goes
 // all that was issued under it. A certificate's issuers that follow it in a file are its
 // chain, and stay trusted.
@@ -53,8 +58,8 @@ func (t *trusted) addDistrusted(entries []string) error {
 			paths = append(paths, entry)
 		}
 	}
-	// A file that is passed over here would let a peer in, so a folder's keys count too.
-	files, err := list(paths, append([]string{".key", ".txt"}, trustExtensions...)...)
+	// Whatever was passed over here would let a peer in, so even a subfolder is an error.
+	files, err := listMatching(paths, func(fs.DirEntry) bool { return true })
 	if err != nil {
 		return err
 	}
@@ -73,17 +78,15 @@ func (t *trusted) addDistrusted(entries []string) error {
 func (t *trusted) addDistrustedFile(f file, data []byte) (err error) {
 	f.Contents, err = Parse(data)
 	if err != nil {
-		return t.addFingerprints(data, err)
+		return t.addFingerprints(f, data, err)
 	}
-	fingerprints, err := f.holders()
-	t.distrusted = append(t.distrusted, fingerprints...)
 	t.addCRLs(f)
-	return err
+	return t.addHolders(f)
 }
 
 // addFingerprints reads a list with one on each line. If the data does not begin as such a
 // list, the error is otherwise.
-func (t *trusted) addFingerprints(data []byte, otherwise error) error {
+func (t *trusted) addFingerprints(f file, data []byte, otherwise error) error {
 	text, err := decode.Text(data)
 	if err != nil {
 		return otherwise
@@ -91,12 +94,12 @@ func (t *trusted) addFingerprints(data []byte, otherwise error) error {
 	begun := false
 	for i, line := range strings.Split(strings.ReplaceAll(string(text), "\r\n", "\n"), "\n") {
 		entry, _, _ := strings.Cut(line, "#")
-		f, ok := ParseFingerprint(entry)
+		fingerprint, ok := ParseFingerprint(entry)
 		switch {
 		case strings.Contains(line, "\r"):
 			return fmt.Errorf("line %d has a stray carriage return", i+1)
 		case ok:
-			t.distrusted, begun = append(t.distrusted, f), true
+			t.distrusted, begun = append(t.distrusted, fingerprint), true
 		case strings.TrimSpace(entry) == "":
 		case begun:
 			return fmt.Errorf("line %d is not a fingerprint, which has 64 hexadecimal digits", i+1)
@@ -104,38 +107,45 @@ func (t *trusted) addFingerprints(data []byte, otherwise error) error {
 			return otherwise
 		}
 	}
+	// A copy or a download that failed leaves an empty file, which must not let anyone back in.
+	if extension := strings.ToLower(filepath.Ext(f.path)); !begun && (extension == ".key" || slices.Contains(trustExtensions, extension)) {
+		return errors.New("it is empty, which only a list of fingerprints may be; name that with .txt")
+	}
 	return nil
 }
 
-// holders returns the fingerprints of those whose keys a file has.
-func (f file) holders() (all []cred.Fingerprint, _ error) {
+// addHolders distrusts those whose keys a file has.
+func (t *trusted) addHolders(f file) error {
 	if f.CRLs != nil && f.Certificates != nil {
-		return nil, errors.New("it holds a revocation list and certificates; such a file belongs among the trusted ones, or its CA would be shut out")
+		return errors.New("it holds a revocation list and certificates; such a file belongs among the trusted ones, or its CA would be shut out")
 	}
 	for _, c := range f.Credentials {
-		all = append(all, c.Fingerprint())
+		t.distrusted = append(t.distrusted, c.Fingerprint())
 	}
 	for _, key := range f.Private {
-		all = append(all, key.Key.Public().Fingerprint())
+		t.distrusted = append(t.distrusted, key.Key.Public().Fingerprint())
 	}
 	for _, key := range f.Keys {
-		all = append(all, key.Credential().Fingerprint())
+		t.distrusted = append(t.distrusted, key.Credential().Fingerprint())
 		if psk := key.PSK(); psk != nil && psk.Peer.Symmetric() { // It may be either side's file.
-			all = append(all, psk.Peer.Fingerprint())
+			t.distrusted = append(t.distrusted, psk.Peer.Fingerprint())
 		}
 	}
 	var previous *x509.Certificate
 	for _, der := range f.Certificates {
 		c, err := pki.ParseCertificate(der)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if previous == nil || selfIssued(previous) || !bytes.Equal(previous.RawIssuer, c.RawSubject) {
-			all = append(all, pki.KeyFingerprint(c))
+			t.distrusted = append(t.distrusted, pki.KeyFingerprint(c))
+			if c.IsCA {
+				t.distrustedCAs = append(t.distrustedCAs, c)
+			}
 		}
 		previous = c
 	}
-	return all, nil
+	return nil
 }
 
 // A sourcedCRL remembers which file a list came from, for errors.
@@ -165,5 +175,5 @@ func (t *trusted) anchors() (anchors *pki.Anchors, err error) {
 			return nil, fmt.Errorf("%s: %w", l.path, err)
 		}
 	}
-	return anchors.Distrusting(t.distrusted), nil
+	return anchors.Distrusting(t.distrusted, t.distrustedCAs...), nil
 }

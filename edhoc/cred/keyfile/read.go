@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -61,7 +62,14 @@ func readAll(paths []string, extensions ...string) ([]file, error) {
 }
 
 // list is the part of readAll that finds the files.
-func list(paths []string, extensions ...string) (files []file, err error) {
+func list(paths []string, extensions ...string) ([]file, error) {
+	return listMatching(paths, func(e fs.DirEntry) bool {
+		return !e.IsDir() && slices.Contains(extensions, strings.ToLower(filepath.Ext(e.Name())))
+	})
+}
+
+// listMatching takes from a folder the entries that match and are not hidden.
+func listMatching(paths []string, match func(fs.DirEntry) bool) (files []file, err error) {
 	for _, path := range paths {
 		if path == "" { // as from a variable that is not set
 			return nil, errors.New("the path of a key or credential is empty")
@@ -76,7 +84,7 @@ func list(paths []string, extensions ...string) (files []file, err error) {
 		}
 		for _, e := range entries {
 			name := e.Name()
-			if !e.IsDir() && !strings.HasPrefix(name, ".") && slices.Contains(extensions, strings.ToLower(filepath.Ext(name))) {
+			if !strings.HasPrefix(name, ".") && match(e) {
 				files = append(files, file{path: filepath.Join(path, name), listed: true})
 			}
 		}

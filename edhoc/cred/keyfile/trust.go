@@ -63,8 +63,9 @@ type trusted struct {
 	roots   [][]byte
 	unclear unclearPeers
 
-	distrusted []cred.Fingerprint
-	lists      []sourcedCRL
+	distrusted    []cred.Fingerprint
+	distrustedCAs []*x509.Certificate
+	lists         []sourcedCRL
 }
 
 func (t *trusted) set() (*cred.Set, error) {

@@ -123,13 +123,16 @@ func (l *CRL) before(other *CRL) bool {
 	return l.ThisUpdate.Before(other.ThisUpdate)
 }
 
-// superseded reports whether the certificate is revoked only because another has
-// taken its place (RFC 5280, Section 5.3.1).
-func (e crlEntry) superseded() bool {
-	const superseded = 4
+// The reasons for a revocation that limit its effect (RFC 5280, Section 5.3.1).
+const (
+	superseded      asn1.Enumerated = 4 // Another certificate has taken its place.
+	certificateHold asn1.Enumerated = 6 // A later list may leave it out again.
+)
+
+func (e crlEntry) hasReason(want asn1.Enumerated) bool {
 	return slices.ContainsFunc(e.Extensions, func(x pkix.Extension) bool {
 		var reason asn1.Enumerated
-		return x.Id.Equal(extensionID(oidReasonCode)) && unmarshal(x.Value, &reason) == nil && reason == superseded
+		return x.Id.Equal(extensionID(oidReasonCode)) && unmarshal(x.Value, &reason) == nil && reason == want
 	})
 }
 
@@ -199,7 +202,7 @@ func (a *Authority) revoke(previous *CRL, chains [][][]byte, now, nextUpdate tim
 		if !ok {
 			listed[c.SerialNumber.String()] = len(tbs.Revoked)
 			tbs.Revoked = append(tbs.Revoked, crlEntry{Serial: c.SerialNumber, Date: now})
-		} else if tbs.Revoked[i].superseded() {
+		} else if tbs.Revoked[i].hasReason(superseded) {
 			tbs.Revoked[i].Extensions = nil // Now its renewals go too.
 		}
 	}

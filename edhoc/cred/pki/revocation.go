@@ -17,23 +17,33 @@ import (
 // revocations are the keys and certificates that some Anchors refuse.
 type revocations struct {
 	distrusted map[cred.Fingerprint]bool
-	lists      map[signer]*revoked // the latest of each CA
+	// distrustedCAs need not be anchors. They show what was issued under a distrusted key.
+	distrustedCAs []*x509.Certificate
+	lists         map[signer]*revoked
 }
 
 // A signer is a CA by its name and its key, which outlast the renewal of its certificate.
 type signer struct{ subject, key string }
 
-// revoked is a CRL, indexed. The values are the dates of revocation.
+// revoked is what one CA has revoked. The values are the dates of revocation.
 type revoked struct {
-	*CRL
+	*CRL     // the latest
+	earlier  []*CRL
 	serials  map[string]time.Time // by magnitude, which is all that an Outline keeps
 	families map[family]time.Time
 }
 
-func indexCRL(l *CRL) *revoked {
-	r := &revoked{l, map[string]time.Time{}, map[family]time.Time{}}
-	for _, entry := range l.tbs.Revoked {
-		if entry.superseded() {
+// indexCRLs keeps what the earlier lists revoked for good. Only a hold can be lifted (RFC 5280,
+// Section 5.3.1), so a later list that lacks any other entry has merely forgotten it.
+func indexCRLs(latest *CRL, earlier []*CRL) *revoked {
+	r := &revoked{latest, earlier, map[string]time.Time{}, map[family]time.Time{}}
+	var entries []crlEntry
+	for _, l := range earlier {
+		entries = append(entries, l.tbs.Revoked...)
+	}
+	entries = slices.DeleteFunc(entries, func(e crlEntry) bool { return e.hasReason(certificateHold) })
+	for _, entry := range append(entries, latest.tbs.Revoked...) {
+		if entry.hasReason(superseded) {
 			r.serials[string(entry.Serial.Bytes())] = entry.Date
 		} else {
 			r.families[familyOf(entry.Serial)] = entry.Date
@@ -52,9 +62,11 @@ func KeyFingerprint(c *x509.Certificate) cred.Fingerprint {
 }
 
 // Distrusting returns Anchors that refuse each path on which a key, or a whole
-// certificate, has one of the fingerprints.
-func (a *Anchors) Distrusting(fingerprints []cred.Fingerprint) *Anchors {
+// certificate, has one of the fingerprints. The certificates of distrusted CAs let
+// [Anchors.Revoked] tell what they issued, even if they are no anchors.
+func (a *Anchors) Distrusting(fingerprints []cred.Fingerprint, cas ...*x509.Certificate) *Anchors {
 	b := *a
+	b.distrustedCAs = slices.Concat(a.distrustedCAs, cas)
 	b.distrusted = map[cred.Fingerprint]bool{}
 	maps.Copy(b.distrusted, a.distrusted)
 	for _, f := range fingerprints {
@@ -65,8 +77,8 @@ func (a *Anchors) Distrusting(fingerprints []cred.Fingerprint) *Anchors {
 
 // WithCRL returns Anchors that refuse the certificates on a list, and whatever
 // [Authority.Renew] has made of those that were not merely superseded. One of the anchors
-// must have signed it. Of two lists of one CA the later counts. A list stays in force
-// whatever its dates.
+// must have signed it. The lists of one CA add up, except that a later one lifts a hold.
+// A list stays in force whatever its dates.
 func (a *Anchors) WithCRL(l *CRL) (*Anchors, error) {
 	err := errors.New("that CA is not trusted; if it is an intermediate, trust its certificate beside the root's")
 	for _, ca := range a.bySubject[string(l.tbs.Issuer.FullBytes)] {
@@ -74,23 +86,29 @@ func (a *Anchors) WithCRL(l *CRL) (*Anchors, error) {
 			continue
 		}
 		s := signer{string(ca.RawSubject), string(ca.RawSubjectPublicKeyInfo)}
-		held := a.lists[s]
-		if held != nil && l.before(held.CRL) {
+		var both *revoked
+		switch held := a.lists[s]; {
+		case held == nil:
+			both = indexCRLs(l, nil)
+		case l.before(held.CRL):
+			both = indexCRLs(held.CRL, append(slices.Clone(held.earlier), l))
+		case held.before(l):
+			both = indexCRLs(l, append(slices.Clone(held.earlier), held.CRL))
+		case bytes.Equal(held.outer.TBS.FullBytes, l.outer.TBS.FullBytes):
 			return a, nil
-		}
-		if held != nil && !held.before(l) && !bytes.Equal(held.outer.TBS.FullBytes, l.outer.TBS.FullBytes) {
+		default:
 			return nil, fmt.Errorf("pki: %s has two revocation lists, and neither is the later", l.Issuer)
 		}
 		b := *a
 		b.lists = map[signer]*revoked{}
 		maps.Copy(b.lists, a.lists)
-		b.lists[s] = indexCRL(l)
+		b.lists[s] = both
 		return &b, nil
 	}
 	return nil, fmt.Errorf("pki: the revocation list of %s: %w", l.Issuer, err)
 }
 
-// CRLs returns the lists in force, in no order.
+// CRLs returns the latest list of each CA, in no order.
 func (a *Anchors) CRLs() (lists []*CRL) {
 	for _, r := range a.lists {
 		lists = append(lists, r.CRL)
@@ -110,7 +128,7 @@ func (a *Anchors) CheckSuccessor(next *Anchors) error {
 }
 
 // Revoked reports whether a chain that is trusted for itself has a certificate that is
-// revoked or distrusted, or was issued under such an anchor.
+// revoked or distrusted, or was issued under such a CA.
 func (a *Anchors) Revoked(chain [][]byte) bool {
 	if len(a.distrusted)+len(a.lists) == 0 {
 		return false
@@ -120,8 +138,10 @@ func (a *Anchors) Revoked(chain [][]byte) bool {
 		return false // An application may have brought its own parser.
 	}
 	for _, c := range certs {
-		revokedIssuer := func(ca *x509.Certificate) bool { return a.checkRevocation(a.lineage(ca)) != nil && signed(ca, c) }
-		if slices.ContainsFunc(a.bySubject[string(c.RawIssuer)], revokedIssuer) {
+		revokedIssuer := func(ca *x509.Certificate) bool {
+			return bytes.Equal(c.RawIssuer, ca.RawSubject) && a.checkRevocation(a.lineage(ca)) != nil && signed(ca, c)
+		}
+		if slices.ContainsFunc(a.bySubject[string(c.RawIssuer)], revokedIssuer) || slices.ContainsFunc(a.distrustedCAs, revokedIssuer) {
 			return true
 		}
 	}
