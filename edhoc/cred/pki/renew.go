@@ -11,9 +11,13 @@ import (
 	"time"
 )
 
-// maxBackdating is how far a renewed certificate starts in the past, for the devices
-// whose clocks run behind.
-const maxBackdating = time.Hour
+// backdating is how far a renewed certificate starts in the past, for the devices whose
+// clocks run behind or show local time. That is a day, unless the old certificate is so
+// young or so short-lived that the new one would gain little.
+func backdating(old *x509.Certificate, now time.Time) time.Duration {
+	age := now.Sub(old.NotBefore)
+	return min(max(age/32, time.Hour), 24*time.Hour, lifetime(old)/4)
+}
 
 // Renew returns a chain like the given one, whose first certificate this CA must have
 // issued. The new one has the same key, subject and extensions, and a CA's gains the key
@@ -48,7 +52,7 @@ func (a *Authority) renew(chain [][]byte, now time.Time, validFor time.Duration)
 	if err := unmarshal(old.RawSubjectPublicKeyInfo, &tbs.Key); err != nil {
 		return nil, err
 	}
-	tbs.Validity.NotBefore = now.Add(-min(maxBackdating, lifetime(old)/4)).UTC()
+	tbs.Validity.NotBefore = now.Add(-backdating(old, now)).UTC()
 	tbs.Validity.NotAfter = tbs.Validity.NotBefore.Add(lifetime(old))
 	if validFor > 0 {
 		tbs.Validity.NotAfter = now.Add(validFor).UTC()
@@ -92,8 +96,11 @@ func sameHolder(c, d *x509.Certificate) bool {
 // Renews reports whether next claims to take the place of old: it has the same subject,
 // key and issuer, is valid now, and ends later. No signature is checked.
 func Renews(next, old *x509.Certificate, now time.Time) bool {
-	return sameHolder(next, old) && bytes.Equal(next.RawIssuer, old.RawIssuer) &&
-		next.NotAfter.After(old.NotAfter) && checkPeriod(next, now) == nil
+	return outlasts(next, old) && checkPeriod(next, now) == nil
+}
+
+func outlasts(next, old *x509.Certificate) bool {
+	return sameHolder(next, old) && bytes.Equal(next.RawIssuer, old.RawIssuer) && next.NotAfter.After(old.NotAfter)
 }
 
 // ErrNotRenewed reports that nothing was offered which ends later than what is held.
@@ -109,10 +116,15 @@ func Refresh(chain, offered [][]byte, now time.Time) ([][]byte, error) {
 		return nil, fmt.Errorf("pki: %w", err)
 	}
 	var refreshed [][]byte
+	nothingNewer := ErrNotRenewed
 	for _, held := range certs[:len(chain)] {
 		best := held
 		for _, next := range certs[len(chain):] {
-			if !Renews(next, best, now) {
+			if !outlasts(next, best) {
+				continue
+			}
+			if err := checkPeriod(next, now); err != nil {
+				nothingNewer = fmt.Errorf("pki: a newer certificate is offered, but %w", err)
 				continue
 			}
 			if !slices.ContainsFunc(certs, func(ca *x509.Certificate) bool { return signed(ca, held) && signed(ca, next) }) {
@@ -123,7 +135,7 @@ func Refresh(chain, offered [][]byte, now time.Time) ([][]byte, error) {
 		refreshed = append(refreshed, best.Raw)
 	}
 	if slices.EqualFunc(chain, refreshed, bytes.Equal) {
-		return nil, ErrNotRenewed
+		return nil, nothingNewer
 	}
 	return refreshed, nil
 }

@@ -100,6 +100,30 @@ func TestOnlyTheLatestListOfTheCAItselfCounts(t *testing.T) {
 	must.Fail(t, err, "signature is wrong")
 }
 
+func TestAListThatWasBegunAnewRevokesBesideTheOldOne(t *testing.T) {
+	ca := newCA()
+	pump, valve, held := ca.device(), ca.device(), ca.device()
+	older := ca.list(nil, pump, held)
+	older.tbs.Revoked[1].Extensions = []pkix.Extension{{Id: extensionID(oidReasonCode), Value: []byte{10, 1, 6}}} // certificateHold
+	newer := must.Get(ParseCRL(must.Get(ca.Revoke(nil, [][][]byte{valve}, now.Add(time.Minute), end))))
+	for _, order := range [][2]*CRL{{older, newer}, {newer, older}} {
+		anchors := must.Get(must.Get(must.Get(NewAnchors(ca.Certificate())).WithCRL(order[0])).WithCRL(order[1]))
+		if !anchors.Revoked(pump) || !anchors.Revoked(valve) || anchors.Revoked(held) {
+			t.Errorf("revoked: pump %v, valve %v, the one released from hold %v", anchors.Revoked(pump), anchors.Revoked(valve), anchors.Revoked(held))
+		}
+	}
+}
+
+func TestARenewalSuitsAClockThatIsBehindOrSaysSo(t *testing.T) {
+	ca := newCA()
+	key := cred.PublicKey{KEM: must.Get(kem.X25519().GenerateKey(rand.Reader)).Public()}
+	held := must.Get(ca.Issue(Subject{Name: "pump", Key: key, NotBefore: now.AddDate(0, 0, -300), NotAfter: now.AddDate(0, 0, 65)}))
+	offer := append(must.Get(ca.Renew(held, now, 0)), ca.Certificate())
+	must.Get(Refresh(held, offer, now.Add(-12*time.Hour))) // local time, taken for UTC
+	_, err := Refresh(held, offer, now.AddDate(0, 0, -3))
+	must.Fail(t, err, "our clock says")
+}
+
 func TestASessionIsHeldToARootThatIsAddedLater(t *testing.T) {
 	p := newPath()
 	p.certs[0].DNSNames, p.certs[2].PermittedDNSDomains = []string{"leaf.example"}, []string{"elsewhere.example"}
@@ -124,7 +148,8 @@ func TestRefreshTakesOnlyWhatTheSameCASigned(t *testing.T) {
 	must.Get(Refresh(held, [][]byte{issue(ca, "pump", start), ca.Certificate()}, now))
 	for want, offers := range map[string][][]byte{
 		"not signed by the CA": {issue(impostor, "pump", start)},
-		"no newer":             {held[0], issue(ca, "valve", start), issue(ca, "pump", now.Add(time.Hour)), must.Get(ca.Renew(ca.device(), now, 0))[0]},
+		"not yet valid":        {issue(ca, "pump", now.Add(time.Hour))},
+		"no newer":             {held[0], issue(ca, "valve", start), must.Get(ca.Renew(ca.device(), now, 0))[0]},
 	} {
 		for _, offer := range offers {
 			_, err := Refresh(held, [][]byte{offer, ca.Certificate(), impostor.Certificate()}, now)
