@@ -159,7 +159,10 @@ func (k *Keeper) vet(next, old *cred.Credential) (*cred.Credential, error) {
 	case slices.ContainsFunc(next.Hosts(), otherHost):
 		return nil, errors.New("its certificate is for hosts that the old one is not for")
 	case next.Name() != old.Name():
-		return next.WithName(old.Name()), nil
+		next = next.WithName(old.Name())
+	}
+	if name := old.Name(); next.HasName(name) && !old.HasName(name) {
+		return nil, fmt.Errorf("it would be trusted as %q, which is only a common name in the old certificate", name)
 	}
 	return next, nil
 }

@@ -2,7 +2,10 @@ package renewal
 
 import (
 	"bytes"
+	"crypto/ed25519"
 	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"log/slog"
 	"net"
 	"os"
@@ -174,6 +177,35 @@ func TestNothingIsRenewedThatTheServerWouldRefuse(t *testing.T) {
 	s.server.Trust = s.write("pump.cred", pki.EncodePEM(chain...)) // and not its CA
 	_, err := s.start(nil).RenewCertificate(t.Context())
 	must.Fail(t, err, "cannot be renewed")
+}
+
+func TestACAIsNotRenewedOverTheAir(t *testing.T) {
+	s, now := newSite(t, "classic-sig"), time.Now()
+	public, private, err := ed25519.GenerateKey(nil)
+	must.Succeed(t, err)
+	root := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "root"}, NotBefore: now.Add(-400 * day), NotAfter: now.Add(10 * day),
+		BasicConstraintsValid: true, IsCA: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+	}
+	rootDER := must.Get(x509.CreateCertificate(rand.Reader, root, root, public, private))
+	branch := *root
+	branch.Subject.CommonName = "branch"
+	branchKey := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)).Public()
+	peer := must.Get(pki.Parse(must.Get(x509.CreateCertificate(rand.Reader, &branch, root, branchKey, private))))
+
+	s.server.Trust = s.write("root.cred", pki.EncodePEM(rootDER))
+	server := &Server{Identity: must.Get(s.server.Load(0))}
+	server.SetIssuer(must.Get(pki.NewAuthority(must.Get(sig.FromSigner(private)), rootDER)))
+	if offer, err := server.offer(peer, now.Add(day)); offer != nil || err != nil || server.due(peer) {
+		t.Errorf("it is offered %d certificates: %v", len(offer), err)
+	}
+}
+
+func TestASuccessorGainsNoName(t *testing.T) {
+	key := newKey("pq-kem", "x").Private().Public()
+	old := must.Get(cred.FromCertificate(cred.Certificate{Chain: [][]byte{{1}}, Names: []string{"office"}, Hosts: []string{"gateway.example"}, Key: key}))
+	_, err := (&Keeper{Identity: endpoint.Identity{Trust: new(cred.Set)}}).vet(newKey("pq-kem", "office").Credential(), old)
+	must.Fail(t, err, "only a common name")
 }
 
 func FuzzAnswers(f *testing.F) {

@@ -159,7 +159,7 @@ func (s *Server) due(c *cred.Credential) bool {
 	}
 	leaf := held[0]
 	lead := min(leaf.NotAfter.Sub(leaf.NotBefore)/3, maxLead)
-	return renewsAny(stock, held, now) || namesIssuer(leaf, issuer) && leaf.NotAfter.Sub(now) < lead
+	return renewsAny(stock, held, now) || mayRenew(leaf, issuer) && leaf.NotAfter.Sub(now) < lead
 }
 
 // stock returns the certificates at hand that may renew some of a peer's chain: the
@@ -188,7 +188,7 @@ func (s *Server) offer(c *cred.Credential, now time.Time) ([][]byte, error) {
 		return nil, nil
 	}
 	stock := s.stock(c, issuer)
-	if namesIssuer(held[0], issuer) {
+	if mayRenew(held[0], issuer) {
 		renewed, err := issuer.Renew(c.Chain(), now, 0)
 		if err != nil {
 			return nil, err
@@ -232,9 +232,10 @@ func (s *Server) checkOffer(c *cred.Credential, offer [][]byte, now time.Time) e
 	return nil
 }
 
-// namesIssuer checks no signature, since it runs for each request.
-func namesIssuer(c *x509.Certificate, issuer *pki.Authority) bool {
-	if issuer == nil {
+// mayRenew reports whether a certificate names the issuer, and is no CA's: that is renewed
+// only at a desk. It checks no signature, since it runs for each request.
+func mayRenew(c *x509.Certificate, issuer *pki.Authority) bool {
+	if issuer == nil || c.KeyUsage&x509.KeyUsageCertSign != 0 {
 		return false
 	}
 	ca := issuer.Chain()[0]
