@@ -269,6 +269,9 @@ func (t *handshakes) fail(from messaging.Remote, h *handshake, errorMessage []by
 }
 
 func (t *handshakes) dropped(_ string, h *handshake, why quota.Reason) {
+	if why == quota.Expired {
+		t.preferences.forget(h.origin, h.state)
+	}
 	h.state.Abort()
 	t.cfg.Sessions.ReleaseID(h.id)
 	if why != quota.Expired {

@@ -34,3 +34,9 @@ func (p *preferences) learn(from messaging.Remote, failed *edhoc.Handshake) {
 		p.byHost.Put(from.Site(wholeAddress), "", own, quota.Overhead)
 	}
 }
+
+// forget is given each handshake that has had no answer. Some devices refuse a key in silence,
+// and must not be kept from the old one for good because another at their address refused it.
+func (p *preferences) forget(from messaging.Remote, unanswered *edhoc.Handshake) {
+	p.byHost.Remove(from.Site(wholeAddress), unanswered.Local())
+}
