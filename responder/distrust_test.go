@@ -16,6 +16,12 @@ import (
 	"github.com/tarn/tarn/internal/test/must"
 )
 
+func TestAnEmptyDistrustIsToldFromNone(t *testing.T) {
+	if must.Get(readText(t, t.TempDir(), []byte("distrust = []"))).Distrust == nil {
+		t.Error("a reload would refuse it")
+	}
+}
+
 func TestDistrustEndsSessionsObservationsAndWhatIsStored(t *testing.T) {
 	site := newSite(t, 2)
 	c, list := site.config(), filepath.Join(site.dir, "distrust.txt")
@@ -40,8 +46,10 @@ func TestDistrustEndsSessionsObservationsAndWhatIsStored(t *testing.T) {
 	must.Succeed(t, os.WriteFile(list, []byte(fingerprint+"\nabc\n"), 0o600))
 	must.Fail(t, r.Reload(), "line 2 is not a fingerprint")
 
+	c.Distrust = nil // as in a file that is cut short
+	must.Fail(t, r.Reload(), "distrust is no longer set")
+
 	must.Succeed(t, r.Close())
-	c.Distrust = nil
 	if left := site.start(c).server.Sessions(); len(left) != 1 || left[0].Peer.Name != "sensor-1" {
 		t.Errorf("after a restart without the distrust there are %v", left)
 	}

@@ -43,6 +43,9 @@ func (r *Responder) reload() error {
 	if r.ruled && len(next.Access) == 0 {
 		return errors.New("no access rule is left, which would allow everything; restart if that is meant")
 	}
+	if r.distrusting && next.Distrust == nil {
+		return errors.New("distrust is no longer set, which would let the distrusted back in; set it to an empty list if that is meant")
+	}
 	if (next.Authority == "") != (r.config.Authority == "") {
 		return errors.New("a change between storing objects and serving an authority takes a restart")
 	}
@@ -69,6 +72,7 @@ func (r *Responder) reload() error {
 	if err := r.identity.Replace(identity); err != nil {
 		return err
 	}
+	r.distrusting = len(next.Distrust) > 0
 	r.renewals.SetIssuer(issuer)
 	if err := r.server.CheckSessions(); err != nil {
 		// The next start checks each stored session too.

@@ -57,9 +57,10 @@ type Responder struct {
 	contacts contacts.Table
 	failed   chan error // the first listener to fail
 
-	mu      sync.Mutex     // lets one Reload or Close run at a time, and guards the rest
-	ruled   bool           // access rules are in force
-	closers []func() error // to run last first; nil once closed
+	mu          sync.Mutex     // lets one Reload or Close run at a time, and guards the rest
+	ruled       bool           // access rules are in force
+	distrusting bool           // the distrust setting is in force
+	closers     []func() error // to run last first; nil once closed
 }
 
 // Run serves until ctx ends or a listener fails, and reloads on SIGHUP. It calls
@@ -106,7 +107,7 @@ func Start(ctx context.Context, options Options) (*Responder, error) {
 			return nil, err
 		}
 	}
-	r := &Responder{options: options, config: config, ruled: len(config.Access) > 0, log: log, failed: make(chan error, 1)}
+	r := &Responder{options: options, config: config, ruled: len(config.Access) > 0, distrusting: len(config.Distrust) > 0, log: log, failed: make(chan error, 1)}
 	if err := r.start(ctx); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
