@@ -51,8 +51,13 @@ const (
 
 // SilentSince reports a peer that has not been heard from since t, and has not been shut out on purpose.
 func (p Peer) SilentSince(t time.Time) bool {
-	return p.Standing != Distrusted && p.Standing != Untrusted && p.LastContact.Before(t)
+	return !p.shutOut() && p.LastContact.Before(t)
 }
+
+// OnOldKey reports whether the device may still come back, and last used an old key of the gateway's.
+func (p Peer) OnOldKey() bool { return !p.shutOut() && p.OldGatewayKey }
+
+func (p Peer) shutOut() bool { return p.Standing == Distrusted || p.Standing == Untrusted }
 
 // Peers lists, by name, the devices that are trusted one by one, those that have made contact,
 // and any others that hold names. It asks the responder if that is running. Otherwise, if c has

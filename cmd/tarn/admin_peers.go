@@ -40,7 +40,7 @@ not say who is trusted.`,
 		}
 		since, bySilence := wallclock.Now().Add(-time.Duration(silent)), cmd.Flags().Changed("silent")
 		peers = slices.DeleteFunc(peers, func(p responder.Peer) bool {
-			return bySilence && !p.SilentSince(since) || *oldKey && !p.OldGatewayKey
+			return bySilence && !p.SilentSince(since) || *oldKey && !p.OnOldKey()
 		})
 		if *asJSON {
 			return printJSON(cmd, append([]responder.Peer{}, peers...))
