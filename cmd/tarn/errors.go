@@ -87,7 +87,7 @@ func explainHandshake(cmd *cobra.Command, err error) error {
 	_, fromPeer := errors.AsType[*edhoc.PeerError](err)
 	switch {
 	case errors.Is(err, coap.ErrOwnCredential):
-		return withHint(err, "renew the certificate, or correct the clock")
+		return withHint(err, `if the clock is right, have the CA run "tarn renew NAME.cred --issuer CA.key", and then run "tarn renew NAME.key --from NAME.cred" here`)
 	case mayFit:
 		return withHint(err, "add --profile %v, if that is what the peer is meant to use", untried.Profiles[0])
 	case errors.Is(err, coap.ErrNoMessage4):
