@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"syscall"
@@ -52,9 +51,8 @@ func scriptLaunch(ts *testscript.TestScript, neg bool, args []string) {
 	ts.Check(err)
 	defer log.Close()
 
-	cmd := exec.Command(args[1], args[2:]...)
-	cmd.Dir, cmd.Stderr = ts.MkAbs("."), log
-	cmd.Env = append(os.Environ(), "GORACE="+ts.Getenv("GORACE"), clockVariable+"="+ts.Getenv(clockVariable))
+	cmd := scriptProcess(ts, args[1], args[2:]...)
+	cmd.Stderr = log
 	ts.Check(cmd.Start())
 	s := &server{process: cmd.Process, exited: make(chan struct{})}
 	go func() {
