@@ -12,7 +12,7 @@ import (
 )
 
 // Config is everything that an operator decides. Get one from [ReadConfig], or
-// change the [Defaults]. Each tag is a key of the file, which docs/operating.md
+// change the [Defaults]. Each tag is a key of the file, which docs/configuration.md
 // describes.
 type Config struct {
 	endpoint.Settings

@@ -114,7 +114,7 @@ func TestEveryFormOfATableIsRead(t *testing.T) {
 }
 
 func TestEveryLimitHasAKeyInTheManual(t *testing.T) {
-	manual := string(must.Get(os.ReadFile("../docs/operating.md")))
+	manual := string(must.Get(os.ReadFile("../docs/configuration.md")))
 	for field := range reflect.TypeFor[coap.Limits]().Fields() {
 		if key, _, _ := strings.Cut(field.Tag.Get("toml"), "-per-"); key == "" || !strings.Contains(manual, "`"+key+"`") {
 			t.Errorf("%s has the key %q, which the manual lacks", field.Name, key)

@@ -9,7 +9,7 @@
 // NATS acknowledges a write once a majority of replicas have it, but syncs it
 // to disk first only if the servers have "sync_interval: always". The promise
 // of [gateway.Store] that a change is on disk rests on that setting, which Open
-// checks where the servers let it. docs/operating.md has a server configuration, and
+// checks where the servers let it. docs/configuration.md has a server configuration, and
 // docs/stores.md the subjects. Open the store again if the stream is made anew.
 package jetstream
 
