@@ -150,7 +150,7 @@ func (a *Anchors) Revoked(chain [][]byte) bool {
 
 func (r revocations) checkRevocation(path []*x509.Certificate) error {
 	for _, c := range path {
-		if len(r.distrusted) > 0 && (r.distrusted[sha256.Sum256(c.Raw)] || r.distrusted[KeyFingerprint(c)]) {
+		if r.distrusts(c) {
 			return fmt.Errorf("%s is distrusted", subject(c))
 		}
 		if date, ok := r.listed(c.RawIssuer, c.SerialNumber); ok {
