@@ -190,5 +190,8 @@ func (h *Handshake) failedToRead(err error) []byte {
 		h.nextRequest = &next
 		return ErrorMessage(DiagnosticOtherKey)
 	}
+	if h.metStranger {
+		return errorMessageFor(cred.ErrUnknown)
+	}
 	return errorMessageFor(err)
 }

@@ -106,7 +106,17 @@ func (h *Handshake) lookupPeer(ead []byte) ([]*cred.Credential, error) {
 			return nil, err
 		}
 	}
+	h.metStranger = h.role == Initiator && h.isStranger(found)
 	return h.acceptable(found)
+}
+
+// isStranger reports whether the peer's ID_CRED is a reference to trusted credentials of
+// which none has the expected name. The peer is then told that it is unknown. Otherwise anyone
+// could find out whom else we trust, and so who we are (RFC 9528, Section 9.2).
+func (h *Handshake) isStranger(found []*cred.Credential) bool {
+	name, kind := h.endpoint.config.Peer, h.peer().id.Kind()
+	return name != "" && (kind == cred.KID || kind == cred.X5T) &&
+		!slices.ContainsFunc(found, func(c *cred.Credential) bool { return c.HasName(name) })
 }
 
 // acceptable filters trusted credentials. If none is left, it says why.

@@ -49,3 +49,25 @@ func TestAnInitiatorOfKEMShowsItsIdentityOnlyIfItAcceptsAnyPeer(t *testing.T) {
 		t.Error("an initiator that expects the gateway goes on with alice")
 	}
 }
+
+// The models have no error messages, so this is shown of the code alone.
+func TestARefusalDoesNotShowWhomElseAnInitiatorTrusts(t *testing.T) {
+	profile := must.Get(edhoc.ParseProfile("pq-kem"))
+	alice, bob, gateway := newKey(profile, "alice", 1), newKey(profile, "bob", 2), newKey(profile, "gateway", 3)
+	posing := trusting(newKey(profile, "not alice", 1), gateway.Credential())
+	refusal := func(key *cred.Key, also *cred.Key) string {
+		config := trusting(key, also.Credential(), gateway.Credential())
+		config.Peer = "gateway"
+		sides := start(config, posing)
+		message2 := must.Get(sides[edhoc.Responder].Next(must.Get(sides[edhoc.Initiator].Next(nil))))
+		out, err := sides[edhoc.Initiator].Next(message2)
+		if !errors.Is(err, cred.ErrUntrusted) {
+			t.Errorf("a claim to be alice gives %v", err)
+		}
+		return string(out)
+	}
+	herself, friend, stranger := refusal(alice, alice), refusal(bob, alice), refusal(bob, bob)
+	if herself != stranger || friend != stranger {
+		t.Errorf("alice answers %q, one who trusts her %q, and one who does not %q", herself, friend, stranger)
+	}
+}
