@@ -37,6 +37,16 @@ func TestModels(t *testing.T) {
 	}
 }
 
+// Every query of session.pv would be true if weak.pvl let no run finish.
+func TestHonestRunsFinishWithTheWeakKEM(t *testing.T) {
+	needProVerif(t, true)
+	m := load("honest.pv")
+	m.args[slices.Index(m.args, "hiding")], m.text["weak.pvl"] = "weak", read("weak.pvl")
+	if got := m.verify(t); slices.Contains(got, "true") {
+		t.Errorf("%q: %q", m.titles(), got)
+	}
+}
+
 func TestPlantedFlawsAreFound(t *testing.T) { plant(t, "session.pv", flaws, "false") }
 
 func TestSomeOmissionsAreHarmless(t *testing.T) { plant(t, "session.pv", harmless, "true") }
