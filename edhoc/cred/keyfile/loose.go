@@ -10,6 +10,9 @@ import (
 	"github.com/tarn/tarn/internal/cbor"
 )
 
+// ErrBareBytes matches the error for unrecognised bytes that are as long as a private key.
+var ErrBareBytes = errors.New("bare bytes that may be a private key")
+
 // looseBytes is the error for bytes that are no key or credential by themselves.
 // Beside a credential they may yet be its private key, or its ID_CRED.
 type looseBytes struct {
@@ -25,6 +28,8 @@ func (l *looseBytes) mayBeKey() bool {
 }
 
 func (l *looseBytes) isID() bool { return errors.Is(l.cause, errOnlyID) }
+
+func (l *looseBytes) Is(target error) bool { return target == ErrBareBytes && l.mayBeKey() }
 
 func (l *looseBytes) Unwrap() error { return l.cause }
 

@@ -185,17 +185,27 @@ func other(data []byte, path string, hint Hint) ([]Section, error) {
 	case !errors.Is(keyErr, keyfile.ErrUnrecognised) || bytes.Contains(text, []byte("-----BEGIN")):
 		return nil, keyErr
 	case err != nil:
-		return Message(data, hint)
+		return messageOrBareKey(data, hint, keyErr)
 	}
 	decoded, notBytes := printed.Bytes(string(text))
 	if notBytes == nil {
 		data = decoded
 	}
-	if sections, err = Message(data, hint); errors.Is(err, ErrUnknown) {
+	if sections, err = messageOrBareKey(data, hint, keyErr); errors.Is(err, ErrUnknown) {
 		sections, err = plainText(text, path)
 	}
 	if err != nil && notBytes != nil && !errors.Is(notBytes, printed.ErrNoBytes) && !json.Valid(text) {
 		return nil, notBytes
+	}
+	return sections, err
+}
+
+// messageOrBareKey does not show what may be a key as the fields of a malformed message,
+// unless the hint says that it is one.
+func messageOrBareKey(data []byte, hint Hint, keyErr error) ([]Section, error) {
+	sections, err := Message(data, hint)
+	if err != nil && hint == (Hint{}) && errors.Is(keyErr, keyfile.ErrBareBytes) {
+		return nil, fmt.Errorf("it may be a key (for a malformed message, give --message): %w", keyErr)
 	}
 	return sections, err
 }

@@ -70,6 +70,22 @@ func TestHandshakeKeysShowNoSecret(t *testing.T) {
 	}
 }
 
+func TestABareKeyIsNamedAndNotShown(t *testing.T) {
+	for _, start := range []string{"\xc0\xff", "\x03\x02"} { // The second begins as a message_1 does.
+		key := append([]byte(start), bytes.Repeat([]byte{0x9c}, 30)...)
+		for _, data := range [][]byte{key, hex.AppendEncode(nil, key)} {
+			sections, err := Reader(bytes.NewReader(data), -1, Hint{})
+			if sections != nil {
+				t.Errorf("%x is shown as %v", key, sections)
+			}
+			must.Fail(t, err, "32 bare bytes")
+		}
+	}
+	if sections, _ := Reader(strings.NewReader("0302"+strings.Repeat("9c", 30)), -1, Hint{Message: 1}); sections == nil {
+		t.Error("it is not shown as a message on request")
+	}
+}
+
 func TestCertificatesAndTheirKeys(t *testing.T) {
 	key := must.Get(sig.MLDSA44().ParsePrivateKey([]byte("thirty-two bytes that are secret")))
 	ca := must.Get(pki.NewRoot("root", key, time.Unix(0, 0), time.Unix(1e9, 0)))
