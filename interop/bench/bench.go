@@ -2,7 +2,37 @@
 //
 // Times drift from one run to the next, so each target is a ratio between two
 // measurements that take turns within one run. Every timing keeps its samples, and
-// a verdict rests on their spread.
+// a verdict rests on their spread. That is the quartiles or, with fewer than 12
+// samples, the least and the greatest. Fewer than five samples give no verdict.
+//
+// # What is compared
+//
+//   - A handshake is both sides, in memory, with fresh ephemeral keys, as far as the
+//     OSCORE parameters. Its baseline is the public-key, hash, KDF and AEAD calls that a
+//     real handshake was seen to make. ML-DSA signs a new message each time.
+//   - TLS has P-256 certificates and no tickets. crypto/tls has no raw public keys, so
+//     it sends and parses a certificate where EDHOC sends a kid. The rows with pinned
+//     keys run on one core; in the row with a CA, TLS's two sides may overlap. X-Wing
+//     keys have no X.509 form, so no row has the profile hybrid under a CA.
+//   - OSCORE with AES-GCM has no target, since its ratio weighs Go's allocator against
+//     very little cipher. AES-CCM is the default.
+//   - The server answers protected requests from 50 ports over loopback UDP, beside a
+//     loop that only decodes and encodes with the same codec. The load comes from the
+//     same process and cores.
+//   - A handshake over UDP has a new client and socket, two OSCORE contexts and a stored
+//     record, none of which its baseline in memory has.
+//   - Idle sessions all have one peer, so a credential is not counted. The cached replies
+//     of their handshakes are, until those expire, which weighs more with few sessions.
+//   - A put of a large object ends with a sync to the disk, so its time varies widely.
+//   - On a lossy link the window stays at a few blocks, because congestion control must
+//     take every loss for a full queue.
+//   - Streaming leaves out the time that the source and the sink spend copying, since
+//     the baseline has none.
+//
+// The group abe shows a paper's figures beside Tarn's if TARN_VECTORS names a folder
+// with abe/paper-tables.json. For tables 11 to 13 and the two scenarios it takes as many
+// dimensions as the policy has attributes, which is Tarn's choice. The published
+// Covercrypt times look like those of an unoptimised build, so they show no speed-up.
 package bench
 
 import (
