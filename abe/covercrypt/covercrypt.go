@@ -17,6 +17,17 @@
 // implementation. [ImportCosmian], [DecryptCosmian] and [CosmianFormat] exchange
 // keys and ciphertexts with it; they take this package's own key types, as
 // [abe.ParseKeyFile] returns them. This package has not been audited.
+//
+// These faults of the reference are not reproduced:
+//
+//   - A new attribute can take the id, and so the keys, of a live one. A master or
+//     public key in that state is refused on import.
+//   - Old secrets are overlooked unless every right of the key has as many.
+//   - A rekey enables a disabled attribute again.
+//   - A refresh keeps a secret that was pruned, and fails on a key with a deleted right.
+//   - D::A && D::B in a key policy means D::B. Tarn refuses it.
+//
+// Attributes that are added to an imported authority are hybrid if any was before.
 package covercrypt
 
 import (

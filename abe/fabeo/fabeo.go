@@ -5,6 +5,13 @@
 // group and random oracle models. Anyone who has an object can read its policy or
 // attributes, and policies have no negation.
 //
+// An encapsulation takes 276 bytes, the policy and 48 for each leaf. Under [KeyPolicy] it
+// takes 180 bytes, the attributes' names and 48 for each. From epoch 16 on it has 48 more.
+//
+// The equations have been compared with github.com/DoreenRiepel/FABEO, which does not
+// handle a repeated attribute. Here each use has a randomiser of its own, so each
+// further use of the most repeated one costs 96 bytes and up to one pairing.
+//
 // Revocation is by validity period: an object names the epoch that it was sealed
 // in, and a key the epochs that it is valid for. Master keys implement
 // [abe.Rotator], [abe.Editor] and [abe.Recoverer].

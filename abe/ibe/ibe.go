@@ -14,6 +14,9 @@
 // while it deals. An object does not show its identity. There is no revocation,
 // so put a period in identities that should expire.
 //
+// There is no distributed generation, refresh or resharing. A bad partial key is named
+// by the number that it claims, so only the channel that it came by shows who sent it.
+//
 // Identities are UTF-8, compared in normal form C. A control character, or a space
 // at either end, is refused.
 package ibe

@@ -12,6 +12,17 @@
 // from a q-type assumption in the random oracle model. Anyone who has an object
 // can read its policy, and policies have no negation.
 //
+// The proof is for a symmetric pairing. The elements are split between G1 and G2 as in
+// the Charm library, with whose equations these have been compared.
+//
+// An authority without a structure can only be used alone. The policy * admits any key
+// from any of the authorities sealed under. An authority can issue its attributes to any
+// name, so with a holder's help it opens what their attributes satisfy together.
+//
+// An encapsulation takes 37 bytes, the policy, 481 for each leaf and 343 for each
+// authority. It carries their public values because opening seals again, and the reader
+// may not know them all. A key takes 150 bytes for each attribute, and for *, in each epoch.
+//
 // Each authority has its own epochs, and its master key implements [abe.Rotator]
 // and [abe.Editor].
 package rw15

@@ -3,7 +3,13 @@
 // quarter the size of ML-DSA's.
 //
 // It is experimental and unaudited. It is not FN-DSA (FIPS 206), which is
-// expected to hash and encode differently.
+// expected to hash and encode differently. encoding.go holds all that is particular
+// to v1.2. PQClean, through katzenpost/falcon v0.1.0, accepts these keys and signatures
+// at both sizes, and this package accepts its. That check needs cgo, and is not a test.
+//
+// Each signature has a fresh salt, and is verified before it is returned. Keep
+// [sig.Deterministic] for test vectors: two signatures of one salted message that
+// differ by rounding can reveal the key.
 //
 // Key generation is not constant-time. Loading a key and signing have no branch
 // or address that depends on a secret, but use the processor's floating point,

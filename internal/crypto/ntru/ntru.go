@@ -4,7 +4,25 @@
 // Every result depends only on the arguments and the sampler's stream, bit for
 // bit on all platforms. Making a basis is not constant-time. Sampling has no
 // branch or address that depends on a secret, but relies on the processor's
-// floating point taking constant time.
+// floating point taking constant time. On 32-bit processors math/bits uses tables,
+// and conversions between float64 and int64 are routines that branch.
+//
+// Under a delegated basis the sampler's centres reach 2^55 and need about 113 bits, so
+// LATTE-3 and LATTE-4 use package float128. With TARN_LONG=1, "go test -v -run Precise"
+// prints the worst error beside the same sampler on 256 bits.
+//
+// A skewed sampler still verifies and decrypts, and leaks the key. So seeded tests
+// project preimages on the secret basis, and check their mean, variance and covariance.
+//
+// No product may be fused with an addition, and the FFT's roots come from math/big.
+// "-run Fused" looks for fused instructions in the code for arm64. The tests named
+// OneSeed, here and in packages falcon and latte, pin the digests of seeded keys, so
+// any platform can check itself:
+//
+//	TARN_LONG=1 GOARCH=arm64 go test -exec qemu-aarch64 -run OneSeed ./internal/crypto/ntru ./sig/falcon ./abe/latte
+//
+// A change that alters Latte's digests would make stored authorities issue second keys.
+// It needs a new format, never new digests.
 package ntru
 
 import (
