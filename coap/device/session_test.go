@@ -144,3 +144,43 @@ func TestAnUploadDoesNotShareItsTagWithOneThatFailed(t *testing.T) {
 		t.Errorf("three uploads had the tags %v", tags)
 	}
 }
+
+func TestKeysAreReplacedBeforeTheirUsageLimit(t *testing.T) {
+	pair := coaptest.NewPair("classic")
+	for used, want := range map[uint64]bool{oscore.UsageLimit - 1: true, oscore.UsageLimit: false} {
+		c, _ := withScript(nil)
+		c.EDHOC, c.session.peer = pair.Sensor, pair.GatewayKey.Credential()
+		c.session.keys = must.Get(oscore.NewContext(oscore.Config{MasterSecret: []byte("a secret for tests"), SenderID: []byte{0}, Sequence: used}))
+		if got := c.hasSession(); got != want {
+			t.Errorf("after %d messages the session serves: %t", used, got)
+		}
+	}
+}
+
+// An empty message has no token, so only its ID ties it to a request (RFC 7252, Section 4.4).
+func TestAnEmptyMessageWithAnotherIDDoesNotEndRetransmission(t *testing.T) {
+	for _, kind := range []message.Type{message.Acknowledgement, message.Reset} {
+		c, s := withScript(func(s *scripted, req message.Message) {
+			s.queue = append(s.queue, coaptest.Encode(message.Message{Type: kind, MessageID: req.MessageID ^ 1}))
+		})
+		if _, err := c.transfer(emptyPost, nil); !errors.Is(err, ErrTimeout) || s.requests != 1+defaultMaxRetransmit {
+			t.Errorf("%v: got %v after %d requests", kind, err, s.requests)
+		}
+	}
+}
+
+// Anyone on the path can change the outer code and options of a protected response.
+func TestAVerifiedResponseIsNoChallengeWhateverItsOutside(t *testing.T) {
+	c, s := withScript(func(s *scripted, req message.Message) {
+		_, exchange, err := s.keys.UnprotectRequest(req)
+		if err != nil {
+			return
+		}
+		outer := must.Get(exchange.ProtectResponse(message.Message{Code: codes.Changed}))
+		outer.Code, outer.Options = codes.Unauthorized, coapmsg.Set(outer.Options, coapmsg.Echo, []byte("again"))
+		s.reply(req, outer)
+	})
+	if resp, err := c.transfer(emptyPost, nil); err != nil || resp.Code != codes.Changed || s.requests != 1 {
+		t.Errorf("got %v, %v after %d requests", resp.Code, err, s.requests)
+	}
+}
