@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,7 +16,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -26,6 +24,9 @@ import (
 	"github.com/tarn/tarn/internal/test/nettest"
 	"github.com/tarn/tarn/internal/test/tier"
 )
+
+// coldchainPage needs more programs than tarn, so TestManual leaves it to TestColdchain.
+const coldchainPage = "docs/coldchain.md"
 
 // TestColdchain runs examples/coldchain against mosquitto.
 func TestColdchain(t *testing.T) {
@@ -46,7 +47,9 @@ func TestColdchain(t *testing.T) {
 	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin, "../../examples/coldchain/...").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	t.Run("the commands of its page", func(t *testing.T) { newColdchain(t, bin).followPage() })
+	t.Run("the commands of its page", func(t *testing.T) {
+		newTerminal(t, t.TempDir(), bin).follow(onOwnPorts(t, fencedBlocks(readFromRoot(coldchainPage))))
+	})
 	t.Run("a fleet through an outage", func(t *testing.T) {
 		trucks := 12
 		if tier.All() {
@@ -60,75 +63,22 @@ func TestColdchain(t *testing.T) {
 type coldchain struct {
 	*crashSite
 	bin                   string
+	page                  []block
 	depotPort, brokerPort string
 }
 
 func newColdchain(t *testing.T, bin string) *coldchain {
 	t.Helper()
-	return &coldchain{crashSite: newCrashSite(t, "", ""), bin: bin, depotPort: quietPort(t), brokerPort: quietPort(t)}
-}
-
-// quietPort returns a free port below those that the system hands out, so that no other
-// socket takes it while its server is away.
-func quietPort(t *testing.T) string {
-	t.Helper()
-	for range 100 {
-		port := strconv.Itoa(20000 + rand.N(12000))
-		stream, err := net.Listen("tcp", "127.0.0.1:"+port)
-		if err != nil {
-			continue
-		}
-		must.Succeed(t, stream.Close())
-		if packets, err := net.ListenPacket("udp", "127.0.0.1:"+port); err == nil {
-			must.Succeed(t, packets.Close())
-			return port
-		}
-	}
-	t.Fatal("found no free port")
-	return ""
-}
-
-// page returns the blocks of shell in docs/coldchain.md. Only the ports differ.
-func (c *coldchain) page() (blocks []string) {
-	ports := strings.NewReplacer("5683", c.depotPort, "1883", c.brokerPort)
-	for _, block := range codeBlocks(c.T, "docs/coldchain.md", "sh") {
-		blocks = append(blocks, ports.Replace(block))
-	}
-	return blocks
-}
-
-// shell runs a script to its end, and returns its output. What it leaves running ends with the test.
-func (c *coldchain) shell(script string) string {
-	ctx, cancel := context.WithTimeout(c.Context(), 3*patience)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, "sh", "-ec", script)
-	cmd.Dir, cmd.Env = c.dir, append(os.Environ(), "PATH="+c.bin+":"+os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0")
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	stdout, stderr := c.logFile("shell.out"), c.logFile("shell.log")
-	cmd.Stdout, cmd.Stderr = stdout, stderr
-	c.check(cmd.Start())
-	c.Cleanup(func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }) // the group may be empty
-	if err := cmd.Wait(); err != nil {
-		c.Fatalf("%v\n%s", err, readOrEmpty(stderr.Name()))
-	}
-	return readOrEmpty(stdout.Name())
+	c := &coldchain{crashSite: newCrashSite(t, "", ""), bin: bin, page: onOwnPorts(t, fencedBlocks(readFromRoot(coldchainPage)))}
+	ports := regexp.MustCompile(`-depot \S+:(\d+) -broker \S+:(\d+)`).FindStringSubmatch(c.page[1].text)
+	c.depotPort, c.brokerPort = ports[1], ports[2]
+	return c
 }
 
 func (c *coldchain) logFile(name string) *os.File {
 	f := must.Get(os.OpenFile(filepath.Join(c.dir, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600))
 	c.Cleanup(func() { f.Close() })
 	return f
-}
-
-func (c *coldchain) followPage() {
-	output := c.shell(strings.Join(c.page(), ""))
-	var got []string
-	for _, m := range regexp.MustCompile(`(?m)^coldchain/trucks/(\w+)/celsius \{.*"data":"\S+Z (\S+)"\}$`).FindAllStringSubmatch(output, -1) {
-		got = append(got, m[1]+" "+m[2])
-	}
-	if want := "truck1 4.5, truck2 4.6, truck2 7.9, truck2 5.1"; strings.Join(got, ", ") != want {
-		c.Errorf("the subscriber got %q, want %s\n%s", got, want, output)
-	}
 }
 
 // program prepares one that logs to a file of the given name.
@@ -153,13 +103,13 @@ const (
 )
 
 func (c *coldchain) driveFleet(size int) {
-	setUp, startBroker := c.page()[0], c.page()[1]
+	setUp, startBroker := c.page[0].text, c.page[1].text
 	startBroker, _, _ = strings.Cut(startBroker, "\ndepot ")
 	names := make([]string, size)
 	for i := range names {
 		names[i] = fmt.Sprint("truck", i+1)
 	}
-	c.shell(strings.Replace(setUp, "truck1 truck2", strings.Join(names, " "), 1) + startBroker)
+	newTerminal(c.T, c.dir, c.bin).paste(strings.Replace(setUp, "truck1 truck2", strings.Join(names, " "), 1) + startBroker)
 
 	address := "127.0.0.1:" + c.depotPort
 	depot := c.start(c.program("depot", "depot", "-listen", address))
