@@ -33,6 +33,8 @@ type world struct {
 	keys     []abe.UserKey
 	file     string
 	warnings []string
+
+	refuseFetches atomic.Bool // as for a name that has become an object
 }
 
 func inWorld(t *testing.T, test func(*world)) {
@@ -65,6 +67,9 @@ func inWorld(t *testing.T, test func(*world)) {
 func (w *world) ServeCoAP(r *coap.Request) *coap.Response {
 	if _, single := r.QueryValue("id"); single && r.Method == coap.GET {
 		w.fetches.Add(1)
+		if w.refuseFetches.Load() {
+			return &coap.Response{Code: coap.Conflict}
+		}
 	}
 	return w.objects.Load().ServeCoAP(r)
 }

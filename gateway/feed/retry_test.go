@@ -38,6 +38,18 @@ func TestACopyUnderAnotherNameHidesNothingThatWaits(t *testing.T) {
 	})
 }
 
+func TestAHeaderThatCannotBeFetchedHoldsUpNoOtherName(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a, b := w.device("w/a", "Role::Medic"), w.device("w/b", "Role::Medic")
+		a("a1")
+		w.expect(w.reader(), "a1")
+		a("a2")
+		b("b1")
+		w.refuseFetches.Store(true)
+		w.expect(w.reader(), "b1")
+	})
+}
+
 func TestNoNameStopsAReader(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.reader()
