@@ -327,8 +327,19 @@ func (h *handshake) rejection(ctx context.Context, resp message.Message) error {
 		return marked{marked{err, errHandshakeLost}, ErrUnreachable}
 	case resp.Code == codes.RequestEntityIncomplete, isError && peerError.Diagnostic == coapmsg.DiagnosticUnknownHandshake:
 		return marked{err, errHandshakeLost}
+	case isError && h.mayHaveMetNeighbour(peerError):
+		h.upstream.doubtedRefusal = true
+		return marked{err, errHandshakeLost}
 	case !isError && Code(resp.Code).class() == 5:
 		return marked{err, ErrUnreachable} // from a proxy, as a rule
 	}
 	return err
+}
+
+// mayHaveMetNeighbour reports whether an error may be that of another client's handshake, which
+// has taken the identifier of ours after the server dropped that. Behind a proxy the server cannot
+// tell the two apart. It holds only once, so that a true refusal still ends the work.
+func (h *handshake) mayHaveMetNeighbour(e *edhoc.PeerError) bool {
+	return h.cfg.Proxy != "" && h.messages > 1 && !h.upstream.doubtedRefusal &&
+		(e.Diagnostic == edhoc.DiagnosticAuthentication || e.Diagnostic == edhoc.DiagnosticMalformed)
 }

@@ -26,6 +26,8 @@ type upstream struct {
 	unfinished *handshake       // its last message waits for the first request
 	nextOffer  *edhoc.Handshake // what a rejected handshake suggests
 	apart      bool             // the server has refused a combined request
+	// doubtedRefusal is set once a refusal has been put down to a neighbour's handshake.
+	doubtedRefusal bool
 }
 
 // errSessionLost is for a request whose session's handshake failed while it waited.

@@ -215,6 +215,11 @@ func (t *handshakes) step(j *job, h *handshake, msg []byte, combined bool) (mess
 		t.cfg.Events.Began(h.state)
 		out, err = h.state.Next(nil)
 	}
+	if !h.origin.Is(from) && (errors.Is(err, edhoc.ErrAuthentication) || errors.Is(err, edhoc.ErrMalformed)) {
+		// Identifiers are soon used again, so this is most likely a late message from a neighbour
+		// behind the same NAT. Its own handshake is gone, and it should start again.
+		out = edhoc.ErrorMessage(coapmsg.DiagnosticUnknownHandshake)
+	}
 	if err != nil {
 		return t.fail(from, h, out, err), nil
 	}
