@@ -18,31 +18,16 @@ func newABECommand() *cobra.Command {
   tarn abe seal --public authority/public.key --policy "Role::Medic && Clearance::Secret" --in photo.jpg --out photo.sealed
   tarn abe open --key medic.abekey --in photo.sealed --out copy.jpg`,
 	}
-	cmd.AddCommand(
-		newABESetupCommand(),
-		newABEIssueCommand(),
-		newABESealCommand(),
-		newABEOpenCommand(),
-		newABEVerifyShareCommand(),
-		newABECombineCommand(),
-		newABEOpenDistIBECommand(),
-		newCosmianCommand(),
-		newABEPublicCommand(),
-		newABEStatusCommand(),
-		newABEHoldersCommand(),
-		newABERevokeCommand(),
-		newABERefreshCommand(),
-		newABERotateCommand(),
-		newABERecoverCommand(),
-		newABEPruneCommand(),
-		newABEResealCommand(),
-		newABETraceCommand(),
-		newABEAttributeCommand(),
-		newABEDimensionCommand(),
-		newABEDelegateCommand(),
-		newABEEnrolCommand(),
-		newABEFetchCommand(),
-	)
+	addTask(cmd, "Seal and open", newABESealCommand(), newABEOpenCommand())
+	addTask(cmd, "Hand out keys",
+		newABESetupCommand(), newABEIssueCommand(), newABEPublicCommand(), newABEEnrolCommand(), newABEFetchCommand(),
+		newABEHoldersCommand(), newABEStatusCommand())
+	addTask(cmd, "Take access away",
+		newABERevokeCommand(), newABERotateCommand(), newABERefreshCommand(), newABEResealCommand(), newABEPruneCommand(),
+		newABETraceCommand())
+	addTask(cmd, "Look after an authority", newABEAttributeCommand(), newABEDimensionCommand(), newABERecoverCommand())
+	addTask(cmd, "Work with other software", newCosmianCommand(), newABEOpenDistIBECommand())
+	addTask(cmd, "Research schemes", newABEVerifyShareCommand(), newABECombineCommand(), newABEDelegateCommand())
 	return cmd
 }
 

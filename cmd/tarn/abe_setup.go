@@ -32,7 +32,7 @@ and DIR/public.key, which sealers need. A structure file lists the attributes:
     {"name": "Role", "values": ["Medic", "Pilot"]},
     {"name": "Clearance", "ordered": true, "values": ["Public", "Secret", "TopSecret"]}]}
 
-Schemes:` + listSchemes(),
+The default scheme:` + listSchemes(),
 		Example: `  tarn abe setup --scheme covercrypt --structure structure.json --dir authority`,
 		Args:    operands(),
 	}
@@ -89,7 +89,10 @@ Schemes:` + listSchemes(),
 
 func listSchemes() string {
 	var list strings.Builder
-	for _, s := range schemes.All() {
+	for i, s := range schemes.All() {
+		if i == 1 { // The first is the default.
+			list.WriteString("\n\nResearch schemes:")
+		}
 		fmt.Fprintf(&list, "\n  %-11v %s", s.Describe().ID, s.Describe().Summary)
 	}
 	return list.String()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,26 +28,47 @@ func setGroup(flag *pflag.Flag, heading string) {
 	flag.Annotations[groupAnnotation] = []string{heading}
 }
 
-// groupFlagsInHelp has root's help list the main flags first, and the others by
-// heading.
-func groupFlagsInHelp(root *cobra.Command) {
-	cobra.AddTemplateFunc("groupedUsages", groupedUsages)
-	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), ".LocalFlags.FlagUsages", "groupedUsages .LocalFlags", 1))
+// addTask adds commands to parent, under a heading in its help.
+func addTask(parent *cobra.Command, heading string, commands ...*cobra.Command) {
+	parent.AddGroup(&cobra.Group{ID: heading, Title: heading + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = heading
+	}
+	parent.AddCommand(commands...)
 }
 
-func groupedUsages(flags *pflag.FlagSet) string {
+// arrangeHelp has help list commands in the order in which they were added, and
+// the everyday flags before the others.
+func arrangeHelp(root *cobra.Command) {
+	cobra.EnableCommandSorting = false
+	cobra.AddTemplateFunc("groupedUsages", groupedUsages)
+	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), ".LocalFlags.FlagUsages", "groupedUsages .", 1))
+}
+
+func groupedUsages(cmd *cobra.Command) string {
+	flags, everyday := cmd.LocalFlags(), everydayFlags[cmd.CommandPath()]
+	first := pflag.NewFlagSet("", pflag.ContinueOnError)
+	first.SortFlags = false
+	for _, name := range everyday {
+		first.AddFlag(flags.Lookup(name))
+	}
 	groups := map[string]*pflag.FlagSet{}
 	flags.VisitAll(func(flag *pflag.Flag) {
+		if slices.Contains(everyday, flag.Name) {
+			return
+		}
 		heading := strings.Join(flag.Annotations[groupAnnotation], "")
 		if groups[heading] == nil {
 			groups[heading] = pflag.NewFlagSet(heading, pflag.ContinueOnError)
 		}
 		groups[heading].AddFlag(flag)
 	})
+
 	var b strings.Builder
+	b.WriteString(first.FlagUsages())
 	for _, heading := range slices.Sorted(maps.Keys(groups)) {
-		if heading != "" {
-			fmt.Fprintf(&b, "\n%s flags:\n", heading)
+		if b.Len() > 0 {
+			fmt.Fprintf(&b, "\n%s flags:\n", cmp.Or(heading, "Other"))
 		}
 		b.WriteString(groups[heading].FlagUsages())
 	}

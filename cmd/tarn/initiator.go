@@ -25,16 +25,9 @@ func newInitiatorCommand() *cobra.Command {
   tarn initiator get coap://127.0.0.1/objects/vitals --key medic.key --trust gateway.cred \
       --open medic.abekey --out copy.jpg`,
 	}
-	cmd.AddCommand(
-		newHandshakeCommand(),
-		newGetCommand(),
-		newPutCommand(),
-		newPostCommand(),
-		newDeleteCommand(),
-		newObserveCommand(),
-		newDownlinkCommand(),
-		newRenewOverTheAirCommand(),
-	)
+	addTask(cmd, "Write", newPutCommand(), newPostCommand(), newDeleteCommand())
+	addTask(cmd, "Read", newGetCommand(), newObserveCommand())
+	addTask(cmd, "Look after devices", newHandshakeCommand(), newDownlinkCommand(), newRenewOverTheAirCommand())
 	return cmd
 }
 

@@ -27,25 +27,13 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(
-		newDemoCommand(),
-		newResponderCommand(),
-		newInitiatorCommand(),
-		newAdminCommand(),
-		newKeygenCommand(),
-		newRenewCommand(),
-		newRevokeCommand(),
-		newExportCommand(),
-		newABECommand(),
-		newSignCommand(),
-		newVerifyFileCommand(),
-		newInspectCommand(),
-		newSizesCommand(),
-		newVectorsCommand(),
-		newBenchCommand(),
-		newVersionCommand(),
-	)
-	groupFlagsInHelp(root)
+	addTask(root, "See it work", newDemoCommand())
+	addTask(root, "Send and receive", newResponderCommand(), newInitiatorCommand())
+	addTask(root, "Seal and sign", newABECommand(), newSignCommand(), newVerifyFileCommand())
+	addTask(root, "Run a fleet", newKeygenCommand(), newRenewCommand(), newRevokeCommand(), newAdminCommand())
+	addTask(root, "Test and plan", newInspectCommand(), newExportCommand(), newVectorsCommand(), newSizesCommand(), newBenchCommand())
+	root.AddCommand(newVersionCommand())
+	arrangeHelp(root)
 	return root
 }
 
