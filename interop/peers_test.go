@@ -18,6 +18,7 @@ import (
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/internal/test/must"
+	"github.com/tarn/tarn/internal/test/tier"
 )
 
 // A program is another project's, with the Debian package that has it.
@@ -25,9 +26,7 @@ type program struct{ name, debian string }
 
 func (p program) require(t *testing.T) {
 	t.Helper()
-	if _, err := exec.LookPath(p.name); err != nil {
-		t.Skipf("%s is not installed; Debian has it in the package %s", p.name, p.debian)
-	}
+	tier.Program(t, p.name, p.debian)
 }
 
 // run returns the program's standard output.

@@ -34,15 +34,8 @@ func TestColdchain(t *testing.T) {
 		t.Skip("builds three programs and waits out an outage; set TARN_LONG=1")
 	}
 	bin := t.TempDir()
-	for _, name := range []string{"mosquitto", "mosquitto_sub"} {
-		program, err := exec.LookPath(name)
-		if err != nil {
-			program, err = exec.LookPath("/usr/sbin/" + name)
-		}
-		if err != nil {
-			t.Skipf("%s is not installed", name)
-		}
-		must.Succeed(t, os.Symlink(program, filepath.Join(bin, name)))
+	for name, debianPackage := range map[string]string{"mosquitto": "mosquitto", "mosquitto_sub": "mosquitto-clients"} {
+		must.Succeed(t, os.Symlink(tier.Program(t, name, debianPackage), filepath.Join(bin, name)))
 	}
 	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin, "../../examples/coldchain/...").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)

@@ -46,12 +46,15 @@ func scriptParams(t *testing.T, dir string) testscript.Params {
 	}
 }
 
-// scriptCondition adds [long], which holds if TARN_LONG is set.
+// scriptCondition adds [long] and [peers-required], as package tier has them.
 func scriptCondition(name string) (bool, error) {
-	if name != "long" {
-		return false, errors.New("unknown condition " + name)
+	switch name {
+	case "long":
+		return tier.Long(), nil
+	case "peers-required":
+		return tier.PeersRequired(), nil
 	}
-	return tier.Long(), nil
+	return false, errors.New("unknown condition " + name)
 }
 
 var scriptCommands = map[string]func(ts *testscript.TestScript, neg bool, args []string){

@@ -24,6 +24,7 @@ import (
 
 	"github.com/tarn/tarn/gateway/feed"
 	"github.com/tarn/tarn/internal/test/must"
+	"github.com/tarn/tarn/internal/test/tier"
 )
 
 // A mosquitto is Debian's broker on a port of loopback.
@@ -35,13 +36,7 @@ type mosquitto struct {
 
 func newMosquitto(t *testing.T, settings ...string) *mosquitto {
 	t.Helper()
-	program, err := exec.LookPath("mosquitto")
-	if err != nil {
-		program, err = exec.LookPath("/usr/sbin/mosquitto")
-	}
-	if err != nil {
-		t.Skip("mosquitto is not installed")
-	}
+	program := tier.Program(t, "mosquitto", "mosquitto")
 	free := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	must.Succeed(t, free.Close())
 	config := fmt.Sprintf("user %s\nlistener %d 127.0.0.1\n%s\n", must.Get(user.Current()).Username, free.Addr().(*net.TCPAddr).Port, strings.Join(settings, "\n"))
@@ -158,9 +153,7 @@ func TestMosquittoOverTLSWithALogin(t *testing.T) {
 	brokerCert, brokerKey := selfSigned(t, "broker")
 	cert, key := selfSigned(t, "forwarder")
 	passwords := fileOf(t, "tarn:hunter2\n")
-	if err := exec.Command("mosquitto_passwd", "-U", passwords).Run(); errors.Is(err, exec.ErrNotFound) {
-		t.Skip("mosquitto is not installed")
-	}
+	must.Succeed(t, exec.Command(tier.Program(t, "mosquitto_passwd", "mosquitto"), "-U", passwords).Run())
 	m := newMosquitto(t, "certfile "+brokerCert, "keyfile "+brokerKey, "cafile "+cert, "require_certificate true", "password_file "+passwords)
 	good := Options{CAFile: brokerCert, CertFile: cert, KeyFile: key, LoginFile: fileOf(t, "tarn:hunter2\r\n")}
 	must.Get(open(t, "mqtts://"+m.address, good).Deliver(t.Context(), readings(3)))
