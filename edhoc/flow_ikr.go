@@ -12,7 +12,7 @@ import (
 // ikrFlow is KEM authentication in three messages, for an initiator that knows
 // the responder's key in advance. The idea is that of
 // draft-pocero-authkem-ikr-edhoc; the bytes are this project's own, experimental,
-// and specified in docs/edhoc.md with the weaknesses of the first message.
+// and specified in docs/formats.md. docs/edhoc.md has the weaknesses of the first message.
 var ikrFlow = flow{
 	messages: []step{
 		{(*Handshake).writeIKR1, (*Handshake).readIKR1},

@@ -9,7 +9,7 @@ import (
 
 // kemFlow is method 5 of draft-ietf-lake-authkem-edhoc-01. A KEM key can prove
 // itself only after the peer has encapsulated to it, so each side first names
-// its credential and then, a round later, sends its MAC. docs/edhoc.md lists how
+// its credential and then, a round later, sends its MAC. docs/formats.md lists how
 // the draft's contradictions are settled.
 var kemFlow = flow{
 	messages: []step{

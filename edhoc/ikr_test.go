@@ -20,7 +20,7 @@ import (
 )
 
 // No other stack has method ikr, so this works a run out again from the formulas
-// in docs/edhoc.md, with none of the package's own CBOR, KEM, KDF or AEAD.
+// in docs/formats.md, with none of the package's own CBOR, KEM, KDF or AEAD.
 func TestIKRFollowsItsSpecification(t *testing.T) {
 	cat := slices.Concat[[]byte]
 	B := func(b []byte) []byte { return must.Get(cbor.Marshal(append([]byte{}, b...))) }

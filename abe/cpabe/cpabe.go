@@ -7,6 +7,12 @@
 //
 // Revocation is by validity period: an object names the epoch that it was sealed
 // in, and a key the epochs that it is valid for.
+//
+// CIRCL's encoding limits a key to about 1,000 labels, and a policy to about 1,000
+// leaves. Most attributes take two labels. So that negations work, a key also has one
+// for each value that it lacks from a dimension that is ordered, held several times,
+// or held by a value added after the setup. Without a structure, a key holds at most
+// four values of a dimension, and a negation costs five leaves rather than two.
 package cpabe
 
 import (

@@ -6,6 +6,10 @@
 // The messages travel through package coap, not through go-coap's sockets. So
 // go-coap's process-wide table of options needs no new entries, and the program
 // never meets an Echo challenge, a block or a lost session.
+//
+// There is no plaintext. To serve old clients meanwhile, run go-coap's own server on
+// another port. A body is held in memory, up to 64 MiB. A request with a critical
+// option that package coap does not know gets 4.02.
 package gocoap
 
 import (

@@ -7,6 +7,11 @@
 // drops its oldest entries when it is full, so an honest handshake has until a flood
 // has turned the whole table over. A protected request goes on to a [Verifier],
 // which knows nothing of this package.
+//
+// A request in outer blocks cannot be verified until it is whole, and counts as
+// unauthenticated until then. So does the first request under a fixed context, which
+// may wait for the disk. A stream needs a goroutine, so few may be unauthenticated at
+// once: 256 at the default memory limit, or 93 with messages of over 8 KiB.
 package admission
 
 import (
