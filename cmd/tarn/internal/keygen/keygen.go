@@ -16,6 +16,7 @@ import (
 	"github.com/tarn/tarn/edhoc/cred/pki"
 	"github.com/tarn/tarn/internal/crypto/wallclock"
 	"github.com/tarn/tarn/internal/text/escape"
+	"github.com/tarn/tarn/kem"
 )
 
 const (
@@ -111,6 +112,9 @@ func (r Request) identity(now time.Time) ([]File, error) {
 		return nil, err
 	}
 	key, err := r.Profile.GenerateKey(role, r.Name, r.Kid)
+	if err == nil {
+		err = checkStorable(key)
+	}
 	if err == nil && r.Issuer != nil {
 		key, err = r.certify(key, now)
 	}
@@ -129,6 +133,16 @@ func (r Request) identity(now time.Time) ([]File, error) {
 	}
 	public, err := r.publicFile(key)
 	return []File{secret, public}, err
+}
+
+// checkStorable refuses a key of a KEM, such as BIKE, whose keys are safe for one use only.
+func checkStorable(key *cred.Key) error {
+	if private := key.Private().KEM; private != nil {
+		if _, ok := private.(kem.ExportableKey); !ok {
+			return fmt.Errorf("a key of %s is safe for one handshake only; use it with --method sig or psk", key.Credential().Algorithm())
+		}
+	}
+	return nil
 }
 
 // checkMessageSize refuses a key whose credential and signature would not fit in message_2.

@@ -1,6 +1,7 @@
 package keygen
 
 import (
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/tarn/tarn/edhoc/cred/keyfile"
 	"github.com/tarn/tarn/edhoc/cred/pki"
 	"github.com/tarn/tarn/internal/test/must"
+	"github.com/tarn/tarn/kem"
 )
 
 func TestACertificateIsSaidToEndWithItsCA(t *testing.T) {
@@ -22,4 +24,22 @@ func TestACertificateIsSaidToEndWithItsCA(t *testing.T) {
 			t.Errorf("for %v: %s", validFor, got)
 		}
 	}
+}
+
+// oneUseKEM stands for BIKE: its keys cannot be exported.
+type oneUseKEM struct{ kem.Scheme }
+
+func (s oneUseKEM) GenerateKey(rand io.Reader) (kem.PrivateKey, error) {
+	key, err := s.Scheme.GenerateKey(rand)
+	return struct{ kem.PrivateKey }{key}, err
+}
+
+func TestAKEMForOneUseGivesNoStaticKey(t *testing.T) {
+	r := Request{Name: "a", Profile: must.Get(edhoc.ParseProfile("pq-kem"))}
+	r.Profile.Suite.KEM = oneUseKEM{r.Profile.Suite.KEM}
+	_, err := r.Generate(time.Now())
+	must.Fail(t, err, "use it with --method sig or psk")
+	r.Profile.Method = must.Get(edhoc.ParseProfile("pq-sig")).Method
+	_, err = r.Generate(time.Now())
+	must.Succeed(t, err)
 }
