@@ -57,7 +57,7 @@ type Handshake struct {
 	key           *cred.Key
 	parties       [2]party
 	authenticated bool // the peer has proved who it is
-	metStranger   bool // the peer is trusted, but is to be told that it is unknown
+	metStranger   bool // the peer is to be told that it is unknown, even if it is not
 
 	lookupTickets func(kid []byte) []*Ticket // responder only
 

@@ -2,6 +2,7 @@ package edhoc
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -97,6 +98,7 @@ func (h *Handshake) lookupPeer(ead []byte) ([]*cred.Credential, error) {
 		return nil, err
 	}
 	found, err := h.endpoint.config.Trust.Lookup(h.peer().id)
+	h.metStranger = h.role == Initiator && (err == nil || errors.Is(err, cred.ErrUntrusted)) && h.isStranger(found)
 	if err != nil {
 		return nil, err
 	}
@@ -106,13 +108,13 @@ func (h *Handshake) lookupPeer(ead []byte) ([]*cred.Credential, error) {
 			return nil, err
 		}
 	}
-	h.metStranger = h.role == Initiator && h.isStranger(found)
 	return h.acceptable(found)
 }
 
-// isStranger reports whether the peer's ID_CRED is a reference to trusted credentials of
-// which none has the expected name. The peer is then told that it is unknown. Otherwise anyone
-// could find out whom else we trust, and so who we are (RFC 9528, Section 9.2).
+// isStranger reports whether the peer's ID_CRED is a reference, and nothing trusted that it
+// may mean has the expected name. The peer is then told that it is unknown. Otherwise anyone
+// could find out whom else we trust, or did until an expiry or a distrust, and so who we are
+// (RFC 9528, Section 9.1).
 func (h *Handshake) isStranger(found []*cred.Credential) bool {
 	name, kind := h.endpoint.config.Peer, h.peer().id.Kind()
 	return name != "" && (kind == cred.KID || kind == cred.X5T) &&

@@ -55,8 +55,9 @@ func TestARefusalDoesNotShowWhomElseAnInitiatorTrusts(t *testing.T) {
 	profile := must.Get(edhoc.ParseProfile("pq-kem"))
 	alice, bob, gateway := newKey(profile, "alice", 1), newKey(profile, "bob", 2), newKey(profile, "gateway", 3)
 	posing := trusting(newKey(profile, "not alice", 1), gateway.Credential())
-	refusal := func(key *cred.Key, also *cred.Key) string {
-		config := trusting(key, also.Credential(), gateway.Credential())
+	refusal := func(key, also *cred.Key, distrusted ...cred.Fingerprint) string {
+		config := trusting(key)
+		config.Trust = must.Get(cred.NewSet(also.Credential(), gateway.Credential())).Distrusting(distrusted)
 		config.Peer = "gateway"
 		sides := start(config, posing)
 		message2 := must.Get(sides[edhoc.Responder].Next(must.Get(sides[edhoc.Initiator].Next(nil))))
@@ -69,5 +70,8 @@ func TestARefusalDoesNotShowWhomElseAnInitiatorTrusts(t *testing.T) {
 	herself, friend, stranger := refusal(alice, alice), refusal(bob, alice), refusal(bob, bob)
 	if herself != stranger || friend != stranger {
 		t.Errorf("alice answers %q, one who trusts her %q, and one who does not %q", herself, friend, stranger)
+	}
+	if former := refusal(bob, alice, alice.Credential().Fingerprint()); former != stranger {
+		t.Errorf("one who no longer trusts alice answers %q, and one who never did %q", former, stranger)
 	}
 }
