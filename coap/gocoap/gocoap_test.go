@@ -34,12 +34,14 @@ func serve(pair *coaptest.Pair, h coap.Handler) (client *coap.Client, stop func(
 }
 
 func start(t *testing.T, h coap.Handler) *coap.Client {
+	t.Helper()
 	client, stop := serve(coaptest.NewPair("pq-kem"), h)
 	t.Cleanup(stop)
 	return client
 }
 
 func dial(t *testing.T, h mux.HandlerFunc) mux.Conn {
+	t.Helper()
 	return must.Get(gocoap.Dial(t.Context(), start(t, gocoap.NewHandler(h))))
 }
 
