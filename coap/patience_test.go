@@ -129,3 +129,17 @@ func TestRetryWaitsOutARefusalOnlyAfterTheServerHasAnswered(t *testing.T) {
 		})
 	}
 }
+
+func TestRetryDoesNotRepeatWhatMayHaveRun(t *testing.T) {
+	simulate(t, "classic", func(w *world) {
+		w.serve(&Server{})
+		c, tries := w.connect(&Client{Patience: Patience{Limit: time.Hour}}), 0
+		err := c.Retry(w.Context(), func() error {
+			tries++
+			return errors.Join(errHandshakeFailed, ErrOutcomeUnknown) // as for a POST that went with message_3
+		})
+		if !errors.Is(err, ErrOutcomeUnknown) || tries != 1 {
+			w.Errorf("got %v after %d tries", err, tries)
+		}
+	})
+}

@@ -257,6 +257,26 @@ func TestAnObjectThatIsAlwaysReplacedHoldsUpNoOtherName(t *testing.T) {
 	})
 }
 
+func TestAnObjectThatStaysOutOfReachIsAnError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := new(site)
+		s.use(newStore(t))
+		handler := coap.HandlerFunc(func(r *coap.Request) *coap.Response {
+			if len(r.Query) == 0 {
+				return &coap.Response{Code: coap.NotFound}
+			}
+			return s.ServeCoAP(r)
+		})
+		f := gateway.Feed{Client: serveFleet(t, edhoc.DefaultProfile, handler, nettest.Faults{}).collection().Client, Name: "w/"}
+		s.write(t, "w/big="+strings.Repeat("x", 66_000)+" w/a+1")
+		for _, err := range f.Pages(t.Context(), gateway.Place{}) {
+			if !errors.Is(err, coap.ErrChanged) {
+				t.Errorf("got %v, which would hide all that follows the object", err)
+			}
+		}
+	})
+}
+
 func TestFeedOfAnObjectHasEachVersionOnce(t *testing.T) {
 	withFeed(t, func(t *testing.T, s *site, f gateway.Feed) { //nolint:thelper // the test itself
 		f.Name = "w/state"

@@ -152,6 +152,16 @@ func TestHandlerMayAnswerAfterItReturns(t *testing.T) {
 	}
 }
 
+func TestWrittenStateIsNewerThanTheReturnedOne(t *testing.T) {
+	conn := dial(t, func(w mux.ResponseWriter, _ *mux.Message) {
+		must.Do(w.SetResponse(codes.Content, message.TextPlain, strings.NewReader("old")))
+		must.Do(write(w.Conn(), "new", false))
+	})
+	if got := text(must.Get(conn.Get(t.Context(), "/"))); got != "new" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestObservationRunsTheHandlerOnceAndEndsWhenCancelled(t *testing.T) {
 	observers, states := make(chan mux.Conn, 2), make(chan string)
 	conn := dial(t, func(w mux.ResponseWriter, r *mux.Message) {

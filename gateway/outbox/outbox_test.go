@@ -325,6 +325,19 @@ func TestReadingThatNoGatewayTakesIsSetAside(t *testing.T) {
 	})
 }
 
+func TestNameInUseSetsNothingAside(t *testing.T) {
+	onTruck(t, func(k *truck) {
+		to := k.collection()
+		must.Succeed(k.T, must.Get(to.Client.Put(k.Context(), gateway.TargetOf(name), strings.NewReader("an object"))).Err())
+		o := k.open(to)
+		k.add(o, "1")
+		must.Fail(k.T, o.Flush(k.Context()), "4.09")
+		if usage := o.Usage(); usage.Waiting == 0 || usage.Aside > 0 {
+			k.Errorf("the outbox has %+v", usage)
+		}
+	})
+}
+
 func TestDamageCostsOnlyWhatItTouches(t *testing.T) {
 	onTruck(t, func(k *truck) {
 		k.leave(k.collection(), "first", "second", "third")
