@@ -98,7 +98,8 @@ func manual(root fs.FS) ([]file, error) {
 	var files []file
 	for _, pattern := range []string{
 		"README.md", "SECURITY.md", "CONTRIBUTING.md", "docs/*.md", "docs/*.svg", "api/*.txt",
-		"examples/*.json", "examples/*/main.go", "examples/fleet/*.toml", "examples/fleet/*.conf",
+		"examples/*.json", "examples/*/main.go", "examples/coldchain/*/main.go",
+		"examples/fleet/*.toml", "examples/fleet/*.conf", "examples/fleet/*.service",
 	} {
 		found, err := matching(root, pattern, "")
 		if err != nil {

@@ -10,7 +10,7 @@
 // to disk first only if the servers have "sync_interval: always". The promise
 // of [gateway.Store] that a change is on disk rests on that setting, which Open
 // checks where the servers let it. docs/configuration.md has a server configuration, and
-// docs/stores.md the subjects. Open the store again if the stream is made anew.
+// docs/formats.md the subjects. Open the store again if the stream is made anew.
 package jetstream
 
 import (

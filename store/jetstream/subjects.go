@@ -12,7 +12,7 @@ import (
 )
 
 // subjects is the first token of every subject. Other programs rely on the
-// layout, which docs/stores.md describes.
+// layout, which docs/formats.md describes.
 type subjects string
 
 // endOfName follows a name that is not the last thing in its subject. No

@@ -11,6 +11,9 @@ import (
 	"sync"
 )
 
+// A file that is under way has no name where the system allows that, as Linux does with
+// O_TMPFILE. It gets a pending name only to be renamed into place. Elsewhere an owner-only
+// file is copied to that name at the end, and any other has it from the start.
 const pendingPrefix, pendingSuffix = ".tarn-", ".tmp"
 
 func pendingName(dir string) string {
