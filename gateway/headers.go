@@ -106,11 +106,14 @@ func (k headerKeeper) prepare(ctx context.Context, series abe.SeriesID, reading 
 	case o.Owner != k.owner:
 		return 0, ErrNotOwner
 	}
-	return o.Last, k.keep(ctx, series, reading)
+	if err := k.keep(ctx, series, reading); !errors.Is(err, errNoHeader) {
+		return o.Last, err
+	}
+	return k.startFromCopy(ctx, series, reading)
 }
 
-// startFromCopy begins a collection again with a header, after all its entries have
-// expired. It returns the header's cursor.
+// startFromCopy makes a header an entry again, after all the collection's entries have
+// expired or when its copy is condemned. It returns the header's cursor.
 func (k headerKeeper) startFromCopy(ctx context.Context, series abe.SeriesID, reading Entry) (uint64, error) {
 	copied, err := k.readCopy(ctx, series)
 	if errors.Is(err, ErrNotFound) {
@@ -128,8 +131,8 @@ func (k headerKeeper) startFromCopy(ctx context.Context, series abe.SeriesID, re
 
 // keep writes a copy of a series' header, if the header would expire before reading.
 func (k headerKeeper) keep(ctx context.Context, series abe.SeriesID, reading Entry) error {
-	header, err := k.readCopy(ctx, series)
-	if errors.Is(err, ErrNotFound) {
+	held, header, err := k.openCopy(ctx, series)
+	if errors.Is(err, ErrNotFound) || err == nil && held.Version == condemned {
 		header, err = k.readEntry(ctx, series)
 		if header.Expires.IsZero() { // it goes with the first later entry that has an expiry
 			header.Expires = time.Time{}.Add(time.Millisecond)
@@ -164,15 +167,20 @@ func (k headerKeeper) readEntry(ctx context.Context, series abe.SeriesID) (Entry
 
 // readCopy is readEntry for a header's copy. It sets only Data and Expires.
 func (k headerKeeper) readCopy(ctx context.Context, series abe.SeriesID) (Entry, error) {
+	_, header, err := k.openCopy(ctx, series)
+	return header, err
+}
+
+func (k headerKeeper) openCopy(ctx context.Context, series abe.SeriesID) (Object, Entry, error) {
 	o, body, err := k.store.Get(ctx, k.prefix()+series.String())
 	if err != nil {
-		return Entry{}, err
+		return o, Entry{}, err
 	}
 	data, err := io.ReadAll(io.NewSectionReader(body, 0, o.Size))
 	if err = errors.Join(err, body.Close()); err == nil && !isHeaderOf(series, data) {
-		return Entry{}, ErrNotFound
+		return o, Entry{}, ErrNotFound
 	}
-	return Entry{Data: data, Expires: o.Expires}, err
+	return o, Entry{Data: data, Expires: o.Expires}, err
 }
 
 // deleteCopies follows the deletion of the collection. If it came first, a failure between
@@ -190,23 +198,33 @@ func (k headerKeeper) deleteCopies(ctx context.Context) error {
 	return nil
 }
 
+// condemned is the Version of a copy that a DELETE may be about to remove. It still serves
+// readers, but no reading is taken on its strength alone. One that is taken meanwhile has the
+// header among the entries, of which [KeepHeaders] makes a new copy in time.
+var condemned Version
+
+// deleteCopy condemns a copy before it looks at the collection for the last time, so no
+// reading is left without its header wherever it is interrupted.
 func (k headerKeeper) deleteCopy(ctx context.Context, o Object) error {
 	if gone, err := k.isGone(ctx); !gone {
 		return err
 	}
 	series, _ := parseHeaderID(strings.TrimPrefix(o.Name, k.prefix()))
-	header, unread := k.readCopy(ctx, series)
-	if err := k.store.Delete(ctx, o.Name, k.owner); err != nil || unread != nil {
-		return err // no reading was taken for the sake of a copy that cannot be read
+	header, err := k.readCopy(ctx, series)
+	if errors.Is(err, ErrNotFound) || errors.Is(err, ErrDamaged) { // so no reading relies on it
+		return k.store.Delete(ctx, o.Name, k.owner)
+	} else if err != nil {
+		return err
 	}
-	if gone, _ := k.isGone(ctx); gone {
-		return nil
+	// A reading may have been taken just now. Its expiry is not known here, so the copy gets none.
+	o.Version, o.Expires = condemned, time.Time{}
+	if _, err := k.store.Put(ctx, o, bytes.NewReader(header.Data), PutOptions{}); err != nil {
+		return err
 	}
-	// A reading may have been taken just before the copy went. Its expiry is not known
-	// here, so the copy now lasts until the collection is next deleted.
-	o.Expires = time.Time{}
-	_, err := k.store.Put(ctx, o, bytes.NewReader(header.Data), PutOptions{})
-	return err
+	if gone, err := k.isGone(ctx); !gone {
+		return err
+	}
+	return k.store.Delete(ctx, o.Name, k.owner)
 }
 
 // isGone reports that the owner has no collection under the name.

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"slices"
 	"strings"
@@ -346,6 +347,44 @@ func TestReadingThatComesDuringADeleteKeepsItsHeader(t *testing.T) {
 			return nil
 		}}
 		f.do(sensor, coap.DELETE, "/objects/c", "", coap.Deleted)
+		f.sweepAfter(10*time.Minute - time.Second)
+		f.expect(medic, fmt.Sprint("/objects/c?id=", reading(0).Series), string(reading(0).Header))
+	})
+}
+
+// A dying store makes no change after the first Delete of a copy.
+type dying struct {
+	gateway.Store
+	dead *bool
+}
+
+func (s dying) Delete(ctx context.Context, name string, owner gateway.Owner) error {
+	err := s.Store.Delete(ctx, name, owner)
+	*s.dead = name != "c"
+	return err
+}
+
+func (s dying) Put(ctx context.Context, o gateway.Object, body io.Reader, options gateway.PutOptions) (bool, error) {
+	if *s.dead {
+		return false, gateway.ErrUnavailable
+	}
+	return s.Store.Put(ctx, o, body, options)
+}
+
+func TestCrashInADeleteLeavesTheHeaderOfAReadingThatRacedIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, dead := onlyTheCopy(t), false
+		f.Store = dying{hooked{f.Store, func(name string) error {
+			if name != "c" {
+				f.do(sensor, coap.POST, "/objects/c", "begins the collection again", coap.Created)
+				f.do(sensor, coap.POST, "/objects/c?reading", string(reading(1).Data), coap.Created)
+				time.Sleep(5 * time.Minute) // so this reading outlasts the header's entry
+				f.do(sensor, coap.POST, "/objects/c?reading", string(reading(2).Data), coap.Created)
+			}
+			return nil
+		}}, &dead}
+		f.do(sensor, coap.DELETE, "/objects/c", "", coap.Deleted)
+		dead = false
 		f.sweepAfter(10*time.Minute - time.Second)
 		f.expect(medic, fmt.Sprint("/objects/c?id=", reading(0).Series), string(reading(0).Header))
 	})

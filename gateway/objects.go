@@ -227,10 +227,10 @@ func (h *Objects) delete(c *call) (*coap.Response, error) {
 	}
 	err := h.Store.Delete(c.Context(), c.name, owner)
 	if err == nil || errors.Is(err, ErrNotFound) {
-		// The peer's going away must not come between the steps of deleteCopy.
+		// A copy that is left condemned does not expire, so the peer's going away must not stop this.
 		ctx := context.WithoutCancel(c.Context())
 		if err := (headerKeeper{store: h.Store, name: c.name, owner: owner}).deleteCopies(ctx); err != nil {
-			h.logFailure(c, err) // what is left expires, or goes with the next DELETE
+			h.logFailure(c, err) // what is left goes with the next DELETE
 		}
 	}
 	return &coap.Response{Code: coap.Deleted}, err
