@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"iter"
 	"strings"
+	"sync"
 
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/store/internal/packed"
@@ -30,6 +31,7 @@ type Objects struct {
 	accounts accounts
 	room     func() int64 // what the disk has left
 	trash    collector
+	lostIDs  sync.Map // by a collection's number; each sweep clears it, as damage may spread
 	watchers watch.Hub
 	unlock   func()
 }

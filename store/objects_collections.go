@@ -13,12 +13,23 @@ import (
 )
 
 // Append implements [gateway.Store].
-func (s *Objects) Append(_ context.Context, name string, owner gateway.Owner, entries []gateway.Entry, quota gateway.Quota) ([]gateway.Receipt, error) {
+func (s *Objects) Append(ctx context.Context, name string, owner gateway.Owner, entries []gateway.Entry, quota gateway.Quota) ([]gateway.Receipt, error) {
+	for {
+		receipts, err := s.append(name, owner, entries, quota)
+		if !errors.Is(err, errIndexLost) {
+			return receipts, err
+		}
+		if err := s.findLostIDs(ctx, name); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (s *Objects) append(name string, owner gateway.Owner, entries []gateway.Entry, quota gateway.Quota) ([]gateway.Receipt, error) {
 	var appended record.Appended
 	err := s.change(name, owner, func(c *change) (err error) {
-		ids := &idFinder{tx: c.tx, collection: c.old}
 		appended, err = c.Append(name, owner, entries, quota, func(i int) (*gateway.Entry, error) {
-			return ids.find(entries[i].ID), nil
+			return s.findEntry(c.tx, c.old, entries[i].ID)
 		})
 		for _, e := range appended.Added {
 			c.add(e)

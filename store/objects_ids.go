@@ -1,7 +1,10 @@
 package store
 
 import (
+	"context"
 	"encoding/binary"
+	"errors"
+	"fmt"
 
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/store/internal/packed"
@@ -13,9 +16,12 @@ func readEntryByID(tx *packed.Tx, h head, id string) (*gateway.Entry, error) {
 		return nil, nil
 	}
 	stored, err := tx.Get(idKey(h.number, id))
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errIndexLost, err)
+	}
 	place, _ := binary.Uvarint(stored)
 	if stored == nil || h.base+place < h.First { // an entry that was lost leaves its ID behind
-		return nil, err
+		return nil, nil
 	}
 	e, err := readEntry(tx, h, h.base+place)
 	if err != nil {
@@ -24,45 +30,51 @@ func readEntryByID(tx *packed.Tx, h head, id string) (*gateway.Entry, error) {
 	return &e.Entry, nil
 }
 
-// An idFinder looks up the IDs of one batch. Where the index is damaged it looks through the
-// latest entries, as many as a batch can have, since those are what a peer sends again.
-// Other writers wait meanwhile, so it goes no further back.
-type idFinder struct {
-	tx         *packed.Tx
-	collection head
-	latest     map[string]uint64 // cursors by ID, read when first needed
-}
+var errIndexLost = errors.New("the index of IDs is damaged")
 
-// find returns nil for an entry that damage hides: to store it again is better than to lose it.
-func (f *idFinder) find(id string) *gateway.Entry {
-	if e, err := readEntryByID(f.tx, f.collection, id); err == nil {
-		return e
+// lostIDs has the cursors of a collection's entries whose IDs the index has lost.
+type lostIDs map[string]uint64
+
+// findEntry is readEntryByID for a post. It returns nil for an entry that is itself damaged,
+// since to store it again is better than to lose it, and errIndexLost until findLostIDs has run.
+func (s *Objects) findEntry(tx *packed.Tx, h head, id string) (*gateway.Entry, error) {
+	e, err := readEntryByID(tx, h, id)
+	if !errors.Is(err, errIndexLost) {
+		return e, nil
 	}
-	if f.latest == nil {
-		f.latest = latestIDs(f.tx, f.collection)
-	}
-	cursor, ok := f.latest[id]
+	lost, ok := s.lostIDs.Load(h.number)
 	if !ok {
-		return nil
+		return nil, errIndexLost
 	}
-	e, err := readEntry(f.tx, f.collection, cursor)
-	if err != nil {
-		return nil
-	}
-	return &e.Entry
-}
-
-// latestIDs reads only the first piece of each entry, and passes over those that are lost.
-func latestIDs(tx *packed.Tx, h head) map[string]uint64 {
-	cursors := map[string]uint64{}
-	for cursor := h.Last - min(h.Last, gateway.MaxBatchEntries); cursor < h.Last; {
-		cursor = h.Next(cursor)
-		piece, _ := tx.Get(itemKey(h.number, cursor))
-		if _, width := binary.Uvarint(piece); width > 0 {
-			if e, err := decodeEntry(piece[width:]); err == nil {
-				cursors[e.ID] = cursor
-			}
+	if cursor := lost.(lostIDs)[id]; cursor >= h.First {
+		if e, err := readEntry(tx, h, cursor); err == nil {
+			return &e.Entry, nil
 		}
 	}
-	return cursors
+	return nil, nil
+}
+
+// findLostIDs reads a whole collection a page at a time, so that other writers go on.
+func (s *Objects) findLostIDs(ctx context.Context, name string) error {
+	lost := lostIDs{}
+	for after, done := uint64(0), false; !done; {
+		err := s.viewCollection(name, func(tx *packed.Tx, h head) error {
+			for _, found := range readEntries(tx, h, after, 0) {
+				after = found.Item.Cursor
+				if _, err := tx.Get(idKey(h.number, found.Item.ID)); err != nil && found.Damage == nil {
+					lost[found.Item.ID] = after
+				}
+			}
+			if done = after >= h.Last; done {
+				s.lostIDs.Store(h.number, lost)
+			}
+			return ctx.Err()
+		})
+		if errors.Is(err, gateway.ErrUnavailable) {
+			return err
+		} else if err != nil {
+			break // it has been removed meanwhile
+		}
+	}
+	return nil
 }

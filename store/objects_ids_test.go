@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -44,6 +45,11 @@ func TestPostThatIsSentAgainIsStoredOnceThoughItsIDIsDamaged(t *testing.T) {
 	s := openObjects(t, dir)
 	must.Get(postWithID(t, s, "the mark", "1"))
 	must.Get(postWithID(t, s, "the next", "2"))
+	later := make([]gateway.Entry, gateway.MaxBatchEntries)
+	for i := range later {
+		later[i] = gateway.Entry{Cursor: 1, ID: strconv.Itoa(i)}
+	}
+	must.Get(s.Append(t.Context(), "c", gateway.Owner{}, later, gateway.Quota{}))
 	s = damage(t, s, dir, "next\x01") // only the index has a place after an ID
 	if _, err := s.Entry(t.Context(), "c", "the mark"); !errors.Is(err, gateway.ErrDamaged) {
 		t.Fatalf("got %v, want ErrDamaged", err)
@@ -54,7 +60,7 @@ func TestPostThatIsSentAgainIsStoredOnceThoughItsIDIsDamaged(t *testing.T) {
 	if _, err := postWithID(t, s, "the next", "other"); !errors.Is(err, gateway.ErrConflict) {
 		t.Errorf("with other data it got %v, want ErrConflict", err)
 	}
-	if got := must.Get(postWithID(t, s, "a new one", "3")); got[0] != (gateway.Receipt{Cursor: 3, Added: true}) {
+	if got := must.Get(postWithID(t, s, "the new one", "3")); got[0] != (gateway.Receipt{Cursor: 3 + gateway.MaxBatchEntries, Added: true}) {
 		t.Errorf("a new entry got %+v", got)
 	}
 }
