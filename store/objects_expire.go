@@ -14,6 +14,7 @@ import (
 // Expire implements [gateway.Store]. It also clears old removals from the feed, so run it
 // now and then even if nothing is to expire.
 func (s *Objects) Expire(ctx context.Context, now time.Time) error {
+	s.lostIDs.Clear()
 	live := func(yield func(record.Head, error) bool) {
 		var removed []head
 		for h, err := range s.heads(ctx, "") {
@@ -22,6 +23,9 @@ func (s *Objects) Expire(ctx context.Context, now time.Time) error {
 			}
 			if len(removed) == pageSize {
 				err, removed = s.forget(removed), nil
+			}
+			if err == nil && h.IsCollection() && h.Expires.IsZero() {
+				h.Expires, err = s.inheritExpiry(ctx, h)
 			}
 			if !yield(h.Head, err) {
 				return
@@ -38,6 +42,25 @@ func (s *Objects) Expire(ctx context.Context, now time.Time) error {
 		return again, err
 	})
 	return errors.Join(err, s.emptyTrash(ctx))
+}
+
+// inheritExpiry stores and returns the result of [record.InheritedExpiry].
+func (s *Objects) inheritExpiry(ctx context.Context, h head) (expires time.Time, err error) {
+	var newest entry
+	err = s.view(func(tx *packed.Tx) error {
+		newest, _ = readEntry(tx, h, h.Last) // it may be lost, or have just been removed
+		return nil
+	})
+	if err == nil && !newest.Expires.IsZero() {
+		expires, err = record.InheritedExpiry(ctx, s, h.Head)
+	}
+	if err != nil || expires.IsZero() {
+		return expires, err
+	}
+	return expires, s.change(h.Name, h.Owner, func(c *change) error {
+		c.Inherit(h.Head, expires)
+		return nil
+	})
 }
 
 func (c *change) expire(owner gateway.Owner, now time.Time) error {

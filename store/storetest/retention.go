@@ -190,3 +190,19 @@ func quotaCountsWhatAnItemCosts(s *suite) {
 		s.Errorf("%d long names fit in 8 KiB: %v", names, err)
 	}
 }
+
+func retentionThatComesBackNeedsNoPost(s *suite) {
+	_, err := s.a.Append(s.Context(), "c", alice, []gateway.Entry{
+		{Cursor: 1, ID: "on", Added: epoch, Expires: epoch.Add(time.Hour)},
+		{Cursor: 1, ID: "off", Added: epoch},
+		{Cursor: 1, ID: "on again", Added: epoch, Expires: epoch.Add(2 * time.Hour)},
+		{Cursor: 1, ID: "last", Added: epoch, Expires: epoch.Add(3 * time.Hour)},
+	}, unlimited)
+	s.expect(err, nil)
+	for range 2 {
+		s.expect(s.a.Expire(s.Context(), epoch.Add(time.Hour)), nil)
+		s.expectIDs("c", "off", "on again", "last")
+	}
+	s.expect(s.a.Expire(s.Context(), epoch.Add(2*time.Hour)), nil)
+	s.expectIDs("c", "last")
+}

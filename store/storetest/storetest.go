@@ -51,6 +51,7 @@ func Run(t *testing.T, open func(*testing.T) (a, b gateway.Store)) {
 		"a quota counts what an item costs":      quotaCountsWhatAnItemCosts,
 		"a watcher can hear a whole prefix":      watcherHearsAPrefix,
 		"a later retention trims old entries":    laterRetentionTrimsEarlierEntries,
+		"a retention can come back":              retentionThatComesBackNeedsNoPost,
 		"a clock that is set expires nothing":    clockThatIsSetExpiresNothingEarly,
 		"a clock that jumps expires nothing":     clockThatJumpsExpiresNothingEarly,
 		"an unset clock still expires things":    clockThatStartsUnsetStillExpires,

@@ -1,6 +1,8 @@
 package record
 
 import (
+	"context"
+	"errors"
 	"time"
 
 	"github.com/tarn/tarn/gateway"
@@ -53,4 +55,32 @@ func (s *State) trim(oldest []gateway.Entry, now time.Time) (dropped []gateway.E
 	}
 	s.shrink(Head{})
 	return oldest
+}
+
+// InheritedExpiry is for a collection whose oldest entry has no expiry, and whose newest has
+// one. It returns that of the first entry that has one. Append passes an expiry on only to a
+// collection that has none at the time, and the first release's did not even do that.
+func InheritedExpiry(ctx context.Context, store gateway.Store, h Head) (expires time.Time, _ error) {
+	var undated time.Time // when the latest entry without an expiry was added
+	for e, err := range store.Entries(ctx, h.Name, 0) {
+		switch {
+		case errors.Is(err, gateway.ErrNotFound), errors.Is(err, gateway.ErrConflict): // it has been removed
+			return expires, nil
+		case err != nil && !IsDamage(err):
+			return expires, err
+		case err != nil || e.Added.Before(undated): // it is lost, or a restore has put it out of its place
+		case !e.Expires.IsZero():
+			return e.Expires, nil
+		default:
+			undated = e.Added
+		}
+	}
+	return expires, nil
+}
+
+// Inherit gives the collection the InheritedExpiry of seen, unless it has changed since.
+func (s *State) Inherit(seen Head, expires time.Time) {
+	if s.Head.Owner == seen.Owner && s.Head.First == seen.First && s.Head.Expires.IsZero() {
+		s.Head.Expires = expires
+	}
 }
