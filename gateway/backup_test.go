@@ -79,6 +79,24 @@ func TestBackupVersion2RestoresAndIsWrittenTheSame(t *testing.T) {
 	}
 }
 
+func TestBackupVersion2HasFormatsAndWriters(t *testing.T) {
+	s, ctx := newStore(t), t.Context()
+	must.Get(gateway.Restore(ctx, s, bytes.NewReader(must.Get(os.ReadFile("testdata/v2-extras.backup")))))
+	o, body, err := s.Get(ctx, "json")
+	must.Succeed(t, errors.Join(err, body.Close()))
+	if o.Format != (gateway.Format{Number: 50, Stated: true}) || o.Owner != (gateway.Owner{5}) || o.WriterOf(0) != (gateway.Owner{4}) {
+		t.Errorf("restored %+v", o)
+	}
+	for _, want := range []gateway.Entry{
+		{ID: "a", Format: gateway.Format{Stated: true}, Writer: gateway.Owner{4}},
+		{ID: "b", Format: gateway.Format{Number: 65535, Stated: true}, Writer: gateway.Owner{5}},
+	} {
+		if e := must.Get(s.Entry(ctx, "text", want.ID)); e.Format != want.Format || e.Writer != want.Writer {
+			t.Errorf("restored %+v", e)
+		}
+	}
+}
+
 func TestRestoreSparesAWriteThatOvertakesIt(t *testing.T) {
 	f := newFixture(t)
 	f.do(sensor, coap.PUT, "/objects/x", strings.Repeat("old", 10_000), coap.Created)

@@ -18,68 +18,20 @@ import (
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/internal/test/must"
 	"github.com/tarn/tarn/internal/test/tier"
+	"github.com/tarn/tarn/store/internal/census"
+	"github.com/tarn/tarn/store/internal/packed"
+	"github.com/tarn/tarn/store/internal/record"
 )
 
-// A census is the answer to every kind of read, by question. It has no answer where the
-// store reported damage.
-type census map[string]string
+var censusCollections = []string{"ward/a", "ward/b", "ward/deleted"}
 
-func (c census) note(t *testing.T, question string, answer any, err error) {
+func takeCensus(t *testing.T, s *Objects) census.Census {
 	t.Helper()
-	switch {
-	case errors.Is(err, gateway.ErrDamaged):
-	case err == nil || errors.Is(err, gateway.ErrNotFound):
-		c[question] = fmt.Sprint(answer, err)
-	default:
-		t.Fatalf("%s: %v", question, err)
-	}
-}
-
-// collect notes each item under its own key, and all of them together unless there is damage.
-func collect[T any](t *testing.T, c census, question string, items func(func(T, error) bool), key func(T) any) {
-	t.Helper()
-	var keys []any
-	var failure error
-	for item, err := range items {
-		if failure = errors.Join(failure, err); err == nil {
-			keys = append(keys, key(item))
-			c.note(t, fmt.Sprint(question, " ", key(item)), item, nil)
-		}
-	}
-	c.note(t, question, keys, failure)
-}
-
-var (
-	censusObjects     = []string{"large", "inline", "deleted", "replaced", "absent"}
-	censusCollections = []string{"ward/a", "ward/b", "ward/deleted"}
-)
-
-func takeCensus(t *testing.T, s *Objects) census {
-	t.Helper()
-	c, ctx := census{}, t.Context()
-	names := slices.Clone(censusObjects)
+	names := []string{"large", "inline", "deleted", "replaced", "absent"}
 	for i := range 40 {
 		names = append(names, fmt.Sprint("object/", i))
 	}
-	for _, name := range names {
-		o, body, err := s.Get(ctx, name)
-		var data []byte
-		if err == nil {
-			data, err = io.ReadAll(io.NewSectionReader(body, 0, o.Size))
-			must.Succeed(t, body.Close())
-		}
-		c.note(t, "get "+name, fmt.Sprint(o, string(data)), err)
-	}
-	for _, name := range censusCollections {
-		collect(t, c, "entries "+name, s.Entries(ctx, name, 0), func(e gateway.Entry) any { return e.Cursor })
-		for id := 0; id < 160; id += 7 {
-			e, err := s.Entry(ctx, name, strconv.Itoa(id))
-			c.note(t, fmt.Sprint("entry ", name, " ", id), e, err)
-		}
-	}
-	collect(t, c, "list", s.List(ctx, ""), func(o gateway.Object) any { return o.Name })
-	collect(t, c, "feed", s.Feed(ctx, "", gateway.FeedCursor{}), func(c gateway.Change) any { return fmt.Sprint(c.Kind, c.Cursor) })
-	return c
+	return census.Take(t, s, names, censusCollections, 160)
 }
 
 // snapshot returns the files of a state folder as a crash would leave them.
@@ -102,7 +54,7 @@ func writeFiles(t *testing.T, dir string, files map[string][]byte) {
 
 // varied returns a store with some of everything, in its blocks and in its journal. Its free
 // pages hold earlier states.
-func varied(t *testing.T) (files map[string][]byte, want census) {
+func varied(t *testing.T) (files map[string][]byte, want census.Census) {
 	t.Helper()
 	dir, ctx, random := t.TempDir(), t.Context(), rand.NewChaCha8([32]byte{})
 	var s *Objects
@@ -219,21 +171,48 @@ func TestDamagedMetaPageUndoesNoWrite(t *testing.T) {
 	for page := range 2 {
 		dir, files := filepath.Join(t.TempDir(), "state"), maps.Clone(whole)
 		files["objects.db"] = bytes.Clone(whole["objects.db"])
-		files["objects.db"][page*os.Getpagesize()+33] ^= 4
+		clear(files["objects.db"][page*os.Getpagesize():][:512])
 		writeFiles(t, dir, files)
-		if _, err := OpenObjects(dir); !errors.Is(err, gateway.ErrDamaged) {
-			t.Fatalf("got %v, want ErrDamaged", err)
+		for range 2 {
+			s := openObjects(t, dir)
+			if got := takeCensus(t, s); !maps.Equal(got, want) {
+				t.Errorf("page %d: the names are %s", page, got["list"])
+			}
+			must.Succeed(t, s.Close())
 		}
-		aside, _, err := RepairObjects(t.Context(), dir)
-		must.Succeed(t, err)
-		if !bytes.Equal(must.Get(os.ReadFile(filepath.Join(aside, "objects.db"))), files["objects.db"]) {
-			t.Error("the damaged file was not kept")
+	}
+}
+
+func TestRepairKeepsEveryCursorAndTheOldFile(t *testing.T) {
+	dir, ctx := t.TempDir(), t.Context()
+	s := openObjects(t, dir)
+	entries := make([]gateway.Entry, 2*(record.MaxGaps+5)+1)
+	for i := range entries {
+		entries[i] = gateway.Entry{Cursor: 1, ID: strconv.Itoa(i + 1)}
+	}
+	must.Get(s.Append(ctx, "c", gateway.Owner{}, entries, gateway.Quota{}))
+	must.Succeed(t, errors.Join(s.db.Update(func(tx *packed.Tx) error {
+		h := must.Get(readHead(tx, "c"))
+		for cursor := uint64(2); cursor < h.Last; cursor += 2 {
+			tx.Delete(itemKey(h.number, cursor))
 		}
-		got := takeCensus(t, openObjects(t, dir))
-		tail := func(s string) string { return s[len(s)-1000:] } // marks are new
-		if got["list"] != want["list"] || got["entries ward/a"] != want["entries ward/a"] || tail(got["get large"]) != tail(want["get large"]) {
-			t.Errorf("page %d: the names are %s", page, got["list"])
+		return nil
+	}), s.Close()))
+	old := snapshot(dir)["objects.db"]
+	aside, _, err := RepairObjects(ctx, dir)
+	if must.Succeed(t, err); !bytes.Equal(must.Get(os.ReadFile(filepath.Join(aside, "objects.db"))), old) {
+		t.Error("the damaged file was not kept")
+	}
+	kept, lost := 0, 0
+	for e, err := range openObjects(t, dir).Entries(ctx, "c", 0) {
+		if errors.Is(err, gateway.ErrDamaged) {
+			lost++
+		} else if kept++; must.Get(e, err).ID != strconv.FormatUint(e.Cursor, 10) {
+			t.Fatalf("entry %s has the cursor %d", e.ID, e.Cursor)
 		}
+	}
+	if kept != record.MaxGaps+6 || lost != 5 {
+		t.Errorf("%d entries are kept, and %d still count as lost", kept, lost)
 	}
 }
 

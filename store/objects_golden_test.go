@@ -3,7 +3,9 @@ package store
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -27,14 +29,19 @@ func unpack(t *testing.T, name string) string {
 
 func TestObjectsVersion1Opens(t *testing.T) { expectGolden(t, unpack(t, "objects-v1.zip")) }
 
-// The archive is that of version 1, converted, with one more entry that is still in the journal.
+// The archive is that of version 1, converted, with later names. Two of those have Content-Formats
+// and have changed hands, and the last entry is still in the journal.
 func TestObjectsVersion2Opens(t *testing.T) {
 	s := expectGolden(t, unpack(t, "objects-v2.zip"))
 	var got []string
 	for c, err := range s.Feed(t.Context(), "", gateway.FeedCursor{}) {
-		got = append(got, must.Get(c, err).Name+"="+string(c.Entry.Data))
+		line := must.Get(c, err).Name + "=" + string(c.Entry.Data)
+		if format := cmp.Or(c.Entry.Format, c.Object.Format); format.Stated {
+			line += fmt.Sprintf(",format %d,by %d", format.Number, c.Writer[0])
+		}
+		got = append(got, line)
 	}
-	if strings.Join(got, " ") != "large= pulse=72 small= late=73 =" {
+	if strings.Join(got, " ") != "large= pulse=72 small= late=73 json=,format 50,by 4 text=old,format 0,by 4 text=new,format 65535,by 5 =" {
 		t.Errorf("the feed is %q", got)
 	}
 }
@@ -87,4 +94,26 @@ func TestFolderThatTheFirstReleaseHasOpenIsNotMigrated(t *testing.T) {
 	if _, err := OpenObjects(dir); !errors.Is(err, ErrLocked) {
 		t.Errorf("got %v, want ErrLocked", err)
 	}
+}
+
+func TestMigrationOnAFullDiskSaysWhatItNeeds(t *testing.T) {
+	dir := unpack(t, "objects-v1.zip")
+	before := snapshot(dir)
+	openWith := func(free int64) (*Objects, error) {
+		f := must.Get(lockFolder(dir))
+		f.room = func() int64 {
+			if info, err := os.Stat(f.unfinished()); err == nil {
+				return free - info.Size()
+			}
+			return free
+		}
+		return f.open()
+	}
+	_, err := openWith(100 << 10)
+	must.Fail(t, err, "left as it was", "free up to 5 MiB more")
+	if left := must.Get(filepath.Glob(filepath.Join(dir, "objects.db?*"))); len(left) > 0 || !maps.EqualFunc(snapshot(dir), before, bytes.Equal) {
+		t.Fatalf("the files have changed, or %q is left", left)
+	}
+	must.Succeed(t, must.Get(openWith(5<<20)).Close())
+	expectGolden(t, dir)
 }

@@ -82,6 +82,19 @@ type source interface {
 	entry(h head, cursor uint64) (gateway.Entry, error)
 }
 
+// roomToRebuild returns at least what a copy of a source takes while it is made.
+func roomToRebuild(from source) int64 {
+	const reserveAndJournal = 5 << 20
+	var records int64
+	for h := range from.heads() {
+		if h.HasBody() {
+			h.Size = h.Size / chunkSize * 4 // its checksums
+		}
+		records += price.Of(h.Head).Cost()
+	}
+	return records + records/3 + reserveAndJournal
+}
+
 // A rebuild copies a source into a new store. Large bodies stay where they are.
 type rebuild struct {
 	from source
@@ -160,20 +173,29 @@ func (r *rebuild) copyObject(h head) error {
 // format can make it count 2^63 that it never had.
 const maxLostInARow = 1 << 20
 
+// copyCollection keeps every cursor, since readers hold them. A run of lost entries becomes a
+// gap while the head has room for one. After that they stay in the collection, as lost.
 func (r *rebuild) copyCollection(ctx context.Context, h head) error {
 	const batchBytes, entryBytes = 1 << 20, 128
-	var batch []gateway.Entry
+	var batch []copied
+	var lost []uint64 // the cursors since the last entry that could be read
 	var damage error
-	copied, lostInARow, size := uint64(0), 0, 0
-	for cursor := uint64(0); cursor < h.Last && lostInARow < maxLostInARow; {
+	count, gaps, size := uint64(0), h.Gaps.Len(), 0
+	for cursor := uint64(0); cursor < h.Last && len(lost) < maxLostInARow; {
 		cursor = h.Next(cursor)
 		e, err := r.from.entry(h, cursor)
 		if err != nil {
-			damage, lostInARow = cmp.Or(damage, err), lostInARow+1
+			damage, lost = cmp.Or(damage, err), append(lost, cursor)
 			continue
 		}
+		if len(lost) > 0 && count > 0 {
+			gaps++
+		}
+		if gaps <= record.MaxGaps || count == 0 {
+			lost = nil
+		}
 		e.Restored = true
-		batch, size, copied, lostInARow = append(batch, e), size+entryBytes+len(e.Data), copied+1, 0
+		batch, size, count, lost = append(batch, copied{e, lost}), size+entryBytes+len(e.Data), count+1, nil
 		if size >= batchBytes {
 			if err := cmp.Or(r.append(h, batch, true), ctx.Err()); err != nil {
 				return err
@@ -181,21 +203,35 @@ func (r *rebuild) copyCollection(ctx context.Context, h head) error {
 			batch, size = nil, 0
 		}
 	}
-	if err := r.append(h, batch, r.leap || h.Restored || lostInARow > 0); err != nil {
+	if err := r.append(h, batch, r.leap || h.Restored || len(lost) > 0); err != nil {
 		return err
 	}
 	if damage != nil {
-		return fmt.Errorf("%d of its %d entries: %w", h.Count()-copied, h.Count(), damage)
+		return fmt.Errorf("%d of its %d entries: %w", h.Count()-count, h.Count(), damage)
 	}
 	return nil
 }
 
+// A copied is an entry, with the cursors of those just before it that are to stay as lost.
+type copied struct {
+	gateway.Entry
+	lost []uint64
+}
+
 // append copies entries as they are. The State gets one at a time, since it would take the
 // second of two with the same ID for a repetition, and damage can have let both in.
-func (r *rebuild) append(h head, batch []gateway.Entry, leap bool) error {
+func (r *rebuild) append(h head, batch []copied, leap bool) error {
 	return r.to.change(h.Name, h.Owner, func(c *change) error {
-		for i := range batch {
-			appended, _ := c.Append(h.Name, h.Owner, batch[i:i+1], gateway.Quota{}, func(int) (*gateway.Entry, error) { return nil, nil })
+		c.KeepCursors = true
+		count := func(e gateway.Entry) record.Appended {
+			appended, _ := c.Append(h.Name, h.Owner, []gateway.Entry{e}, gateway.Quota{}, func(int) (*gateway.Entry, error) { return nil, nil })
+			return appended
+		}
+		for _, e := range batch {
+			for _, cursor := range e.lost {
+				count(gateway.Entry{Cursor: cursor, ID: "lost", Writer: h.WriterOf(cursor), Added: c.Head.Modified, Restored: true})
+			}
+			appended := count(e.Entry)
 			if appended.Refusal != nil {
 				return record.Damaged("an entry is not valid: %w", appended.Refusal)
 			}

@@ -21,10 +21,12 @@ const firstFormat = "tarn objects 1"
 
 // migrate replaces a database of the first format, unless any of it would be left out.
 func (f folder) migrate() error {
+	var needed int64
 	err := f.readFirstFormat(func(from source, faults []error) error {
 		if len(faults) > 0 {
 			return faults[0]
 		}
+		needed = roomToRebuild(from)
 		return f.build(func(to *Objects) error {
 			r := &rebuild{from: from, to: to}
 			if err := r.run(context.Background()); err != nil || len(r.omissions) == 0 {
@@ -35,7 +37,11 @@ func (f folder) migrate() error {
 	})
 	if errors.Is(err, ErrLocked) {
 		return err
-	} else if err != nil {
+	}
+	if errors.Is(diskError(err), gateway.ErrFull) {
+		err = fmt.Errorf("%w: to convert it, free up to %d MiB more of its disk, or move the folder", gateway.ErrFull, 1+max(0, needed-f.room())>>20)
+	}
+	if err != nil {
 		return fmt.Errorf("it is of the first release, and is left as it was: %w", err)
 	}
 	return f.putInPlace()
@@ -58,6 +64,9 @@ func (f folder) readFirstFormat(read func(source, []error) error) error {
 	w, err := packed.NewWalker(file)
 	if err != nil {
 		return err
+	}
+	if w.MetaLost {
+		w.Faults = append(w.Faults, record.Damaged("a meta page is damaged, so the last write may be lost"))
 	}
 	from := &firstSource{db: db}
 	w.Walk(func(bucket string, e packed.Element) {

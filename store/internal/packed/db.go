@@ -43,6 +43,7 @@ type DB struct {
 	mu      sync.RWMutex
 	state   state
 	journal journal
+	sums    currentSums
 	failure error // why nothing can be read or written any more
 
 	turn    sync.Mutex // held while writing; guards each write's done and err
@@ -67,9 +68,15 @@ func Open(path string, config Config) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db.state, db.journal = s.state, s.journal
+	db.state, db.journal, db.sums = s.state, s.journal, s.sums
 	db.state.sum = s.stored // a drain subtracts each checksum as it finds it, damaged or not
-	if err := db.drain(); err != nil {
+	if s.last != nil {
+		err = db.record(s.last) // in the transaction that it had, whose meta page this writes again
+	}
+	if err == nil {
+		err = db.drain()
+	}
+	if err != nil {
 		return nil, errors.Join(err, db.bolt.Close())
 	}
 	return db, nil
@@ -101,7 +108,7 @@ func open(path string, config Config) (*DB, error) {
 
 func openBolt(path string, config Config) (db *DB, err error) {
 	defer reportDamage(&err)
-	db = &DB{config: config, journal: journal{changes: changes{}}}
+	db = &DB{config: config, journal: journal{changes: changes{}}, sums: currentSums{}}
 	db.bolt, err = bbolt.Open(path, safefile.Secret, &bbolt.Options{
 		Timeout: lockPatience,
 		// A stored list of free pages would be written whole by every commit.
@@ -128,7 +135,7 @@ func (db *DB) create(tx *bbolt.Tx) error {
 		if err != nil {
 			return err
 		}
-		if err := db.state.put(bucket, &block{lo: table, hi: tableEnd(table)}); err != nil {
+		if err := db.state.put(bucket, &block{lo: table, hi: tableEnd(table)}, db.sums); err != nil {
 			return err
 		}
 	}
@@ -177,7 +184,7 @@ func (db *DB) viewBlocks(read func(boltBlocks) error) (err error) {
 	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer reportDamage(&err)
-	return db.bolt.View(func(tx *bbolt.Tx) error { return read(boltBlocks{tx, db.state.tops}) })
+	return db.bolt.View(func(tx *bbolt.Tx) error { return read(boltBlocks{tx, db.state.tops, db.sums}) })
 }
 
 // transact is bbolt's Update. That one answers a panic by reading every page again, on a
@@ -230,6 +237,7 @@ func reportDamage(err *error) {
 type boltBlocks struct {
 	tx   *bbolt.Tx
 	tops map[byte]string
+	sums currentSums
 }
 
 func (s boltBlocks) find(key string) (*block, error) {
@@ -258,5 +266,10 @@ func (s boltBlocks) load(key string, before bool) (b *block, sum uint32, err err
 	if b.lo == "" || before && b.hi != key || !before && !b.covers(key) {
 		return nil, 0, record.Damaged("the index of blocks is out of order")
 	}
-	return b, storedSum(data), nil
+	if sum = storedSum(data); s.sums[sum] == 0 {
+		if _, sound := unseal(data, b.lo, b.hi); sound {
+			return nil, 0, record.Damaged("the index of blocks leads to one that is out of date")
+		}
+	}
+	return b, sum, nil
 }

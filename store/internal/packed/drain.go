@@ -20,7 +20,7 @@ const (
 // and after a crash it is all done again.
 func (db *DB) drain() error {
 	for pending, first := db.journal.changes.all(), true; first || len(pending) > 0; first = false {
-		d := &drainer{db: db, state: db.state, pending: pending}
+		d := &drainer{db: db, state: db.state, pending: pending, added: currentSums{}, removed: currentSums{}}
 		d.state.tops = maps.Clone(d.state.tops)
 		if err := db.transact(d.run); err != nil {
 			return err
@@ -28,6 +28,7 @@ func (db *DB) drain() error {
 		pending = d.pending
 		db.mu.Lock()
 		db.state = d.state
+		db.sums.add(d.removed)
 		if len(pending) == 0 {
 			db.journal = journal{changes: changes{}}
 		}
@@ -45,6 +46,8 @@ type drainer struct {
 	pending []Record
 	held    *block // changed and not yet written, as the next may be joined to it
 	written int64
+
+	added, removed currentSums // the counts of those removed are negative
 }
 
 func (d *drainer) run(tx *bbolt.Tx) error {
@@ -52,6 +55,10 @@ func (d *drainer) run(tx *bbolt.Tx) error {
 	if err := d.db.viewBlocks(d.rewrite); err != nil {
 		return err
 	}
+	// A reader may see the new blocks from the moment of the commit, and the old ones until then.
+	d.db.mu.Lock()
+	d.db.sums.add(d.added)
+	d.db.mu.Unlock()
 	d.state.commits = d.db.journal.commits
 	if len(d.pending) == 0 {
 		d.state.commits = 0
@@ -108,6 +115,7 @@ func (d *drainer) take(key string, before bool) (*block, error) {
 		return nil, err
 	}
 	d.state.sum -= sum
+	d.removed[sum]--
 	return b, d.bucket(key).Delete([]byte(b.lo))
 }
 
@@ -162,7 +170,7 @@ func (d *drainer) release() error {
 	d.held = nil
 	d.written += 2 * int64(b.size()) // a page may be only half full
 	for _, part := range b.split(d.ascending(b.lo)) {
-		if err := d.state.put(d.bucket(b.lo), part); err != nil {
+		if err := d.state.put(d.bucket(b.lo), part, d.added); err != nil {
 			return err
 		}
 	}

@@ -52,11 +52,15 @@ func (j *journal) add(c changes, size int) {
 
 func transactionID(tx *bbolt.Tx) uint64 { return uint64(tx.ID()) } //nolint:gosec // not negative
 
+func commitName(transaction uint64) []byte {
+	return binary.BigEndian.AppendUint64([]byte(commitPrefix), transaction)
+}
+
 // writeCommit stores encoded changes in a bucket that is named after the transaction.
 // bbolt keeps a small bucket within its parent's page.
 func writeCommit(tx *bbolt.Tx, data []byte) error {
 	tx.Cursor().Bucket().FillPercent = 1
-	name := binary.BigEndian.AppendUint64([]byte(commitPrefix), transactionID(tx))
+	name := commitName(transactionID(tx))
 	bucket, err := tx.CreateBucket(name)
 	if err != nil {
 		return err
@@ -110,10 +114,11 @@ type state struct {
 	tops        map[byte]string // the highest key that each table has ever had in a block
 }
 
-// put stores a block, which must not replace one that sum still counts.
-func (s *state) put(bucket *bbolt.Bucket, b *block) error {
+// put stores a block, which must not replace one that sum still counts, and adds it to sums.
+func (s *state) put(bucket *bbolt.Bucket, b *block, sums currentSums) error {
 	data := b.encode()
 	s.sum += storedSum(data)
+	sums[storedSum(data)]++
 	if len(b.records) > 0 {
 		s.tops[b.lo[0]] = max(s.tops[b.lo[0]], b.records[len(b.records)-1].Key)
 	}

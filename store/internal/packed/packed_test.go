@@ -136,7 +136,7 @@ func TestPageThatIsOutOfDateIsNoticed(t *testing.T) {
 		return nil
 	}), db.drain()))
 	before := must.Get(os.ReadFile(path))
-	must.Succeed(t, errors.Join(put(db, []byte("599 is the new value of this key"), "b200"), db.Close()))
+	must.Succeed(t, errors.Join(put(db, []byte("599 is the new value of this key"), "b200"), db.drain()))
 
 	data, size := must.Get(os.ReadFile(path)), os.Getpagesize()
 	block := func(file []byte, marker string) []byte { // the last copy is not in the journal
@@ -152,7 +152,9 @@ func TestPageThatIsOutOfDateIsNoticed(t *testing.T) {
 	if copy(block(data, "new value"), block(before, "599 is the old")) == 0 {
 		t.Skip("with pages of this size the records have none of their own")
 	}
-	must.Succeed(t, os.WriteFile(path, data, 0o600))
+	must.Get(db.file.WriteAt(data, 0))
+	must.Fail(t, db.View(func(tx *Tx) error { _, err := tx.Get("b200"); return err }), "out of date")
+	must.Succeed(t, db.Close())
 	_, err := Open(path, testConfig)
 	must.Fail(t, err, "out of date")
 }
@@ -233,4 +235,39 @@ func TestPowerCutInATransactionLeavesTheOneBefore(t *testing.T) {
 		expectRecords(t, opened, acknowledged)
 		must.Succeed(t, opened.Close())
 	}
+}
+
+// The write may have been acknowledged, for all that the file shows.
+func TestGarbledMetaPageLosesNoWrite(t *testing.T) {
+	random, size := rand.NewChaCha8([32]byte{}), os.Getpagesize()
+	db, path := create(t, testConfig)
+	want := map[string][]byte{}
+	for step := range 12 {
+		key, value := fmt.Sprint("b", step), make([]byte, 1<<step*5) // the last need pages of their own
+		must.Get(random.Read(value))
+		want[key] = value
+		if must.Succeed(t, put(db, value, key)); step%5 == 4 {
+			must.Succeed(t, db.drain())
+		}
+		for page := range 2 {
+			image, cut := must.Get(os.ReadFile(path)), filepath.Join(t.TempDir(), "db")
+			must.Get(random.Read(image[page*size:][:512]))
+			must.Succeed(t, os.WriteFile(cut, image, 0o600))
+			opened := must.Get(Open(cut, testConfig))
+			expectRecords(t, opened, want)
+			must.Succeed(t, opened.Close())
+		}
+	}
+}
+
+func TestGarbledMetaPageOfADamagedCommitIsRefused(t *testing.T) {
+	db, path := create(t, testConfig)
+	must.Succeed(t, put(db, []byte("the mark"), "a1"))
+	image := bytes.ReplaceAll(must.Get(os.ReadFile(path)), []byte("the mark"), []byte("the mask"))
+	newer := int(db.state.transaction+1) % 2
+	clear(image[newer*os.Getpagesize():][:512])
+	cut := filepath.Join(t.TempDir(), "db")
+	must.Succeed(t, os.WriteFile(cut, image, 0o600))
+	_, err := Open(cut, testConfig)
+	must.Fail(t, err, "so is the last write")
 }

@@ -50,6 +50,8 @@ func parseMeta(data []byte) (m meta, ok bool) {
 // and goes on with whatever it can still find.
 type Walker struct {
 	Faults []error
+	// MetaLost says that one meta page is damaged, so the file may hold a later commit.
+	MetaLost bool
 
 	file    io.ReaderAt
 	size    int64
@@ -85,10 +87,8 @@ func NewWalker(file *os.File) (*Walker, error) {
 	for page := range int64(2) {
 		m, ok := w.readMeta(page * first.pageSize)
 		if !ok {
-			w.fault("meta page %d is damaged, so the last write may be lost", page)
-			m, ok = w.correctMeta(page * first.pageSize)
-		}
-		if ok && m.transaction > w.meta.transaction {
+			w.MetaLost = true
+		} else if m.transaction > w.meta.transaction {
 			w.meta = m
 		}
 	}
@@ -125,42 +125,33 @@ func (w *Walker) readMeta(offset int64) (meta, bool) {
 	return parseMeta(data)
 }
 
-// correctMeta finds a single flipped bit, which the checksum of 64 bits identifies.
-func (w *Walker) correctMeta(offset int64) (meta, bool) {
-	data := w.read(offset+pageHeaderSize, metaSize)
-	for bit := range 8 * len(data) {
-		data[bit/8] ^= 1 << (bit % 8)
-		if m, ok := parseMeta(data); ok {
-			return m, true
-		}
-		data[bit/8] ^= 1 << (bit % 8)
-	}
-	return meta{}, false
-}
-
 // Walk calls visit for the elements of each bucket, in order as far as the file is sound.
 // Where it has to leave some out, it gives the first of their keys if it can, with no value.
 func (w *Walker) Walk(visit func(bucket string, e Element)) {
 	w.page(w.meta.root, nil, nil, 0, func(b Element) {
 		name := string(b.Key)
-		each := func(e Element) {
-			if e.isBucket {
-				w.fault("a value of %q is marked as a bucket", name)
-			}
-			visit(name, e)
-		}
-		if !b.isBucket || len(b.Value) < bucketHeaderSize {
-			w.fault("the bucket %q is damaged", name)
-		}
-		if len(b.Value) < bucketHeaderSize {
-			return
-		}
-		if root := native.Uint64(b.Value); root != 0 {
-			w.page(root, nil, nil, 0, each)
-		} else {
-			w.elements(b.Value[bucketHeaderSize:], b.offset+bucketHeaderSize, nil, nil, maxDepth, each)
-		}
+		w.bucket(b, func(e Element) { visit(name, e) })
 	})
+}
+
+func (w *Walker) bucket(b Element, visit func(Element)) {
+	each := func(e Element) {
+		if e.isBucket {
+			w.fault("a value of %q is marked as a bucket", b.Key)
+		}
+		visit(e)
+	}
+	if !b.isBucket || len(b.Value) < bucketHeaderSize {
+		w.fault("the bucket %q is damaged", b.Key)
+	}
+	if len(b.Value) < bucketHeaderSize {
+		return
+	}
+	if root := native.Uint64(b.Value); root != 0 {
+		w.page(root, nil, nil, 0, each)
+	} else {
+		w.elements(b.Value[bucketHeaderSize:], b.offset+bucketHeaderSize, nil, nil, maxDepth, each)
+	}
 }
 
 // page walks the tree under one page, whose keys start with first and are below limit.

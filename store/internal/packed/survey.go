@@ -30,6 +30,8 @@ type surveyor struct {
 	faults  []error // any of them puts every record in doubt
 	state   state
 	journal journal
+	last    changes // a commit after the journal's, whose meta page is garbled
+	sums    currentSums
 
 	config   Config
 	keep     func(extent) // may be nil
@@ -54,7 +56,7 @@ func survey(path string, config Config, keep func(extent)) (*surveyor, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &surveyor{config: config, keep: keep, journal: journal{changes: changes{}}}
+	s := &surveyor{config: config, keep: keep, journal: journal{changes: changes{}}, sums: currentSums{}}
 	w.Walk(s.visit)
 	s.endBlock("")
 	if s.format != config.Format && !s.hasState && (s.format != "" || len(w.Faults) == 0) {
@@ -63,6 +65,9 @@ func survey(path string, config Config, keep func(extent)) (*surveyor, error) {
 	s.faults = w.Faults
 	s.checkBlocks()
 	s.replay(w.meta)
+	if w.MetaLost {
+		s.recoverLast(w)
+	}
 	return s, nil
 }
 
@@ -102,6 +107,7 @@ func (s *surveyor) endBlock(next string) {
 		b.hi = tableEnd(b.lo)
 	}
 	s.stored += storedSum(s.data)
+	s.sums[storedSum(s.data)]++
 	s.derived += checksum(s.data[:max(0, len(s.data)-sumSize)], b.lo, b.hi)
 	if s.keep != nil {
 		if _, sound := unseal(s.data, b.lo, b.hi); sound {
@@ -183,5 +189,5 @@ func Salvage(path string, config Config, read func(tx *Tx, faults []error) error
 		_, _ = file.ReadAt(data, e.offset) // the checksum decides
 		return decodeBlock(e.lo, e.hi, data, e.hi), nil
 	}
-	return read(&Tx{find: find, layers: []changes{s.journal.changes}}, s.faults)
+	return read(&Tx{find: find, layers: []changes{s.last, s.journal.changes}}, s.faults)
 }

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// maxRestoredGaps keeps a Head small, however many entries a backup lacks.
+	// MaxGaps keeps a Head small, however many entries a backup lacks.
 	// Beyond it, restored entries are numbered on without a gap.
-	maxRestoredGaps = 1024
+	MaxGaps = 1024
 
 	// blindLeap is more entries than a collection gains between two backups.
 	blindLeap = 1 << 32
@@ -21,7 +21,7 @@ const (
 // e.Cursor is the time, or for a restored entry the cursor that it had before.
 func (s *State) nextCursor(e *gateway.Entry) uint64 {
 	switch h := s.Head; {
-	case e.Restored && e.Cursor > h.Last && h.Gaps.Len() < maxRestoredGaps:
+	case e.Restored && e.Cursor > h.Last && (s.KeepCursors || h.Gaps.Len() < MaxGaps):
 		return e.Cursor
 	case e.Restored && e.Cursor > h.Last, h.Exists() && !h.Restored:
 		return h.Last + 1

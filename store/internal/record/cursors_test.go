@@ -28,11 +28,11 @@ func TestGoldenRetired(t *testing.T) {
 
 func TestGapsOfARestoreAreBounded(t *testing.T) {
 	var s State
-	const entries = maxRestoredGaps + 10
+	const entries = MaxGaps + 10
 	for i := range uint64(entries) {
 		must.Succeed(t, s.appendOne("c", gateway.Owner{}, &gateway.Entry{Cursor: 1 + 2*i, ID: "x", Restored: true}, nil, gateway.Quota{}))
 	}
-	if h := s.Head; h.Gaps.Len() != maxRestoredGaps || h.Count() != entries || !h.Restored {
+	if h := s.Head; h.Gaps.Len() != MaxGaps || h.Count() != entries || !h.Restored {
 		t.Errorf("%d entries have %d gaps; restored: %v", h.Count(), h.Gaps.Len(), h.Restored)
 	}
 }

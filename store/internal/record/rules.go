@@ -28,6 +28,8 @@ type State struct {
 	Retired uint64
 	Price   Price
 	Room    Room
+	// KeepCursors lifts MaxGaps, for a caller that bounds the gaps itself.
+	KeepCursors bool
 }
 
 // Put makes next the Head.
