@@ -94,8 +94,8 @@ func (Connector) Connect(ctx context.Context, s responder.Storage, create bool, 
 		conn.Close()
 		return nil, err
 	}
-	if !objects.Bounded() {
-		log.Warn("the stream has no max_bytes, so one device can fill NATS for all")
+	if create && !objects.Bounded() {
+		log.Warn("the room in NATS could not be measured, so one device can fill it for all; give the stream a max_bytes")
 	}
 	return natsStore{objects, conn}, nil
 }

@@ -26,6 +26,7 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/store/internal/record"
 	"github.com/tarn/tarn/store/internal/watch"
 )
 
@@ -41,7 +42,8 @@ type Config struct {
 	// [gateway.ErrUnavailable]. The default of 15 seconds outlasts the election
 	// of a new leader.
 	Timeout time.Duration
-	// MustExist makes Open fail rather than create the stream.
+	// MustExist makes Open fail rather than create the stream. Open then creates none to
+	// measure the room either.
 	MustExist bool
 	// AcceptUnsynced spares Open an [ErrUnsynced]. A power cut may then lose what was acknowledged.
 	AcceptUnsynced bool
@@ -71,7 +73,7 @@ type Objects struct {
 
 	freshness   freshness
 	gauge       gauge
-	serverLimit int64 // the most that the stream should hold, or 0 if the servers do not say
+	serverLimit int64 // the most that the stream should hold, or 0 if that is unknown
 
 	watchers watch.Hub
 	stop     context.CancelFunc // ends the follower
@@ -133,6 +135,9 @@ func (s *Objects) open(ctx context.Context, name string, config Config) error {
 	if err := s.askServers(info, config.AcceptUnsynced); err != nil {
 		return err
 	}
+	if !s.Bounded() && !config.MustExist {
+		s.serverLimit = usable(s.probeLimit(ctx, js))
+	}
 	return s.follow(ctx)
 }
 
@@ -182,7 +187,10 @@ func (s *Objects) Watch(name string, changed func()) (stop func()) {
 // majority of the replicas.
 func (s *Objects) Check(ctx context.Context) error {
 	return s.retry(ctx, func(ctx context.Context) error {
-		_, err := s.publish(ctx, nats.NewMsg(s.subjects.health()))
+		old, err := s.lastOrDamage(ctx, s.subjects.health())
+		if err == nil || record.IsDamage(settle(err)) { // in which case old is the spare
+			_, err = s.publish(ctx, replacing(old, nil))
+		}
 		return s.whenFull(ctx, err, false)
 	})
 }

@@ -21,6 +21,10 @@ const (
 // ErrUnsynced reports a server that acknowledges writes before they are on disk.
 var ErrUnsynced = errors.New(`it acknowledges writes before they are on disk; give it "sync_interval: always"`)
 
+// usable returns how much of a server's limit the stream may take. A cluster whose servers
+// reach their limit elects no leader, so nothing can be purged.
+func usable(limit int64) int64 { return limit - limit/8 }
+
 // askServers learns what it can from the servers that hold the stream: whether they sync,
 // and how much they can store.
 func (s *Objects) askServers(info *natsjs.StreamInfo, acceptUnsynced bool) error {
@@ -63,8 +67,7 @@ func (s *Objects) askServers(info *natsjs.StreamInfo, acceptUnsynced bool) error
 			return fmt.Errorf("the server %q: %w", varz.Server.Name, ErrUnsynced)
 		}
 		if config != nil && config.MaxStorage > 0 {
-			// A cluster whose servers reach their limit elects no leader, so nothing can be purged.
-			limit := config.MaxStorage - config.MaxStorage/8
+			limit := usable(config.MaxStorage)
 			s.serverLimit = min(cmp.Or(s.serverLimit, limit), limit)
 		}
 		holders = slices.DeleteFunc(holders, func(name string) bool { return name == varz.Server.Name })
