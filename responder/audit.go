@@ -28,11 +28,13 @@ func (s Storage) Audit(ctx context.Context) (gateway.Tally, error) {
 func audit(ctx context.Context, objects gateway.Store) (gateway.Tally, error) {
 	tally, err := gateway.Check(ctx, objects)
 	incomplete, damaged := errors.AsType[*gateway.IncompleteError](err)
-	disk, onDisk := objects.(*store.Objects)
-	if !onDisk || err != nil && !damaged {
+	auditor, ok := objects.(interface {
+		Audit(context.Context) ([]gateway.Omission, error)
+	})
+	if !ok || err != nil && !damaged {
 		return tally, err
 	}
-	found, err := disk.Audit(ctx)
+	found, err := auditor.Audit(ctx)
 	if damaged {
 		found = append(incomplete.Omissions, found...)
 	}
@@ -44,7 +46,7 @@ func audit(ctx context.Context, objects gateway.Store) (gateway.Tally, error) {
 
 // Repair gives up what is damaged, and returns what that was. A state folder is rebuilt, while
 // no responder has it open, and its old files go to the folder aside. In a fleet, Repair frees
-// the names that cannot be deleted.
+// the names that cannot be deleted, and counts each owner's usage again.
 func (s Storage) Repair(ctx context.Context) (aside string, lost []gateway.Omission, err error) {
 	if err := s.validate(); err != nil {
 		return "", nil, err

@@ -63,10 +63,10 @@ func (s *Objects) begin(ctx context.Context, name string, owner gateway.Owner) (
 // readUsage returns an owner's usage with the message that held it.
 func (s *Objects) readUsage(ctx context.Context, owner gateway.Owner) (u record.Usage, m *message, err error) {
 	if m, err = s.lastOrDamage(ctx, s.subjects.usage(owner)); err != nil {
-		return u, nil, err
+		return u, m, err
 	}
 	if u, err = recordOf(m, record.DecodeUsage); err != nil {
-		return u, nil, err
+		return u, m, err
 	}
 	u.Overhead, err = strconv.ParseInt(m.Header.Get(overheadHeader), 10, 64)
 	if err != nil {
@@ -183,9 +183,9 @@ func (s *Objects) store(ctx context.Context, owner gateway.Owner, c *change) (er
 // readRetired returns [record.State.Retired] with the message that held it. Few
 // changes need it, so begin does not read it.
 func (s *Objects) readRetired(ctx context.Context) (uint64, *message, error) {
-	m, err := s.last(ctx, s.subjects.retired())
+	m, err := s.lastOrDamage(ctx, s.subjects.retired())
 	if err != nil {
-		return 0, nil, err
+		return 0, m, err
 	}
 	cursor, err := recordOf(m, record.DecodeRetired)
 	return cursor, m, err

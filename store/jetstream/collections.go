@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/store/internal/record"
 )
@@ -36,7 +34,10 @@ func (s *Objects) Append(ctx context.Context, name string, owner gateway.Owner, 
 // appendAtOnce is Append in one commit.
 func (s *Objects) appendAtOnce(ctx context.Context, name string, owner gateway.Owner, entries []gateway.Entry, quota gateway.Quota) ([]gateway.Receipt, error) {
 	var appended record.Appended
+	attempts := 0
 	_, err := s.alter(ctx, name, owner, func(ctx context.Context, c *change) (err error) {
+		attempts++
+		p := &posting{store: s, name: name, careful: attempts > 1, ids: map[string]*message{}}
 		if err := s.mayGrow(ctx, c); err != nil {
 			return err
 		}
@@ -45,9 +46,9 @@ func (s *Objects) appendAtOnce(ctx context.Context, name string, owner gateway.O
 				return err
 			}
 		}
-		appended, err = c.Append(name, owner, entries, quota, s.finder(ctx, c.Head, entries))
-		for _, e := range appended.Added {
-			c.others = append(c.others, s.entryMessages(name, e)...)
+		appended, err = c.Append(name, owner, entries, quota, p.finder(ctx, c.Head, entries))
+		if err == nil {
+			c.others, err = p.messages(ctx, appended.Added)
 		}
 		return err
 	})
@@ -55,37 +56,6 @@ func (s *Objects) appendAtOnce(ctx context.Context, name string, owner gateway.O
 		return nil, err
 	}
 	return appended.Receipts, appended.Refusal
-}
-
-// finder looks up the IDs of entries for [record.State.Append], a page at a time.
-func (s *Objects) finder(ctx context.Context, h record.Head, entries []gateway.Entry) func(int) (*gateway.Entry, error) {
-	var page []*gateway.Entry
-	return func(i int) (_ *gateway.Entry, err error) {
-		if i%pageSize == 0 {
-			page, err = inParallel(min(pageSize, len(entries)-i), func(j int) (*gateway.Entry, error) {
-				e, err := s.readEntryByID(ctx, h, entries[i+j].ID)
-				if errors.Is(err, record.ErrLostEntries) {
-					return nil, nil // so it can be posted again
-				}
-				return e, err
-			})
-		}
-		return page[i%pageSize], err
-	}
-}
-
-// entryMessages returns what stores e. The ID comes first, so that purging up to an
-// entry takes it too.
-func (s *Objects) entryMessages(name string, e gateway.Entry) []*nats.Msg {
-	id := &nats.Msg{Subject: s.subjects.id(name, e.ID), Header: nats.Header{}, Data: strconv.AppendUint(nil, e.Cursor, 10)}
-	data := &nats.Msg{Subject: s.subjects.entry(name, e.Cursor), Header: nats.Header{}, Data: e.Data}
-	if e.Restored {
-		setOrigin(data, e.Mark)
-	}
-	e.Data = nil
-	setRecord(data, e.Writer, record.EncodeEntry(e))
-	setFormat(data, e.Format)
-	return []*nats.Msg{id, data}
 }
 
 // Entries implements [gateway.Store].
@@ -117,7 +87,13 @@ func (s *Objects) Entry(ctx context.Context, name, id string) (gateway.Entry, er
 	}
 	var e *gateway.Entry
 	err := s.inCollection(ctx, name, func(ctx context.Context, h head) (err error) {
-		e, err = s.readEntryByID(ctx, h.Head, id)
+		m := &message{}
+		if validID(id) {
+			m, err = s.lastOrDamage(ctx, s.subjects.id(name, id))
+		}
+		if err == nil {
+			e, err = s.readEntryByID(ctx, h.Head, id, m)
+		}
 		switch {
 		case errors.Is(err, record.ErrLostEntries):
 			return cmp.Or(s.checkUntrimmed(ctx, h), refuse(err))
@@ -198,15 +174,13 @@ func (s *Objects) entryOf(m *message) (gateway.Entry, error) {
 	return e, err
 }
 
-// readEntryByID returns nil if the collection has no such entry. An ID that is
-// still to be purged points outside the collection, or at an entry of another ID.
-func (s *Objects) readEntryByID(ctx context.Context, h record.Head, id string) (*gateway.Entry, error) {
-	if !h.IsCollection() || len(id) == 0 || len(id) > gateway.MaxIDSize {
+func validID(id string) bool { return len(id) > 0 && len(id) <= gateway.MaxIDSize }
+
+// readEntryByID follows the message of an ID, and returns nil if the collection has no such entry.
+// An ID that is still to be purged points outside the collection, or at an entry of another ID.
+func (s *Objects) readEntryByID(ctx context.Context, h record.Head, id string, m *message) (*gateway.Entry, error) {
+	if !h.IsCollection() || m.Sequence == 0 {
 		return nil, nil
-	}
-	m, err := s.last(ctx, s.subjects.id(h.Name, id))
-	if err != nil || m.Sequence == 0 {
-		return nil, err
 	}
 	cursor, err := strconv.ParseUint(string(m.Data), 10, 64)
 	if err != nil {

@@ -3,6 +3,7 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/tarn/tarn/gateway"
@@ -15,7 +16,7 @@ import (
 func (s *Objects) Expire(ctx context.Context, now time.Time) error {
 	live := func(yield func(record.Head, error) bool) {
 		for h, err := range s.heads(ctx, "") {
-			if err == nil && !h.Exists() && h.message.Sequence != 0 && now.Sub(h.message.Time) > gateway.RemovalPatience {
+			if err == nil && h.isOldRemoval(now) {
 				err = s.purge(ctx, h.message.Subject, h.message.Sequence+1)
 			}
 			if err == nil && h.IsCollection() && h.Expires.IsZero() {
@@ -36,38 +37,30 @@ func (s *Objects) Expire(ctx context.Context, now time.Time) error {
 	}))
 }
 
-// inheritExpiry gives a collection whose oldest entry has no expiry that of the first later
-// entry that has one, and returns it. Append does the same, but the first release's did not.
-func (s *Objects) inheritExpiry(ctx context.Context, h record.Head) (expires time.Time, _ error) {
+// inheritExpiry stores and returns the result of [record.InheritedExpiry].
+func (s *Objects) inheritExpiry(ctx context.Context, h record.Head) (expires time.Time, err error) {
 	var newest gateway.Entry
-	err := s.retry(ctx, func(ctx context.Context) (err error) {
+	err = s.retry(ctx, func(ctx context.Context) (err error) {
 		newest, err = s.readEntry(ctx, h, h.Last)
 		return err
 	})
-	if err != nil || newest.Expires.IsZero() {
+	if err == nil && !newest.Expires.IsZero() {
+		expires, err = record.InheritedExpiry(ctx, s, h)
+	}
+	if err != nil || expires.IsZero() {
 		return expires, err
 	}
-	var undated time.Time // when the latest entry without an expiry was added
-	for e, err := range s.Entries(ctx, h.Name, 0) {
-		if err != nil {
-			return expires, err
-		}
-		if e.Added.Before(undated) { // a restore has put it out of its place
-			continue
-		}
-		if !e.Expires.IsZero() {
-			expires = e.Expires
-			break
-		}
-		undated = e.Added
-	}
 	_, err = s.alter(ctx, h.Name, h.Owner, func(_ context.Context, c *change) error {
-		if c.Head.Owner == h.Owner && c.Head.First == h.First && c.Head.Expires.IsZero() {
-			c.Head.Expires = expires
-		}
+		c.Inherit(h, expires)
 		return nil
 	})
 	return expires, err
+}
+
+// isOldRemoval is false for a spare, without which the name would be damaged again.
+func (h head) isOldRemoval(now time.Time) bool {
+	m := h.message
+	return !h.Exists() && m.Sequence != 0 && now.Sub(m.Time) > gateway.RemovalPatience && !strings.HasSuffix(m.Subject, spareSuffix)
 }
 
 func (s *Objects) expire(ctx context.Context, c *change, owner gateway.Owner, now time.Time) error {

@@ -3,18 +3,13 @@
 package jetstream
 
 import (
-	"bytes"
 	"errors"
-	"io"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tarn/tarn/gateway"
@@ -54,12 +49,48 @@ func TestContractAtMaxFileStore(t *testing.T) {
 	small := func(o *server.Options) { o.JetStreamMaxStore = 3 << 20 }
 	storetest.RunFull(t, false, func(t *testing.T) gateway.Store {
 		t.Helper()
+		s := open(t, natstest.Single(t, small), Config{Replicas: 1})
+		s.serverLimit = 0 // as for a user who may create no stream
+		return s
+	})
+	storetest.RunFull(t, true, func(t *testing.T) gateway.Store {
+		t.Helper()
 		return open(t, natstest.Single(t, small), Config{Replicas: 1})
 	})
 	storetest.RunFull(t, true, func(t *testing.T) gateway.Store {
 		t.Helper()
-		return open(t, natstest.Cluster(t, "../..", telling(t), small)[0], Config{Timeout: 30 * time.Second})
+		return open(t, natstest.Cluster(t, "../..", small)[0], Config{Timeout: 30 * time.Second})
 	})
+	if s := open(t, natstest.Cluster(t, "../..", telling(t), small)[0], Config{Timeout: time.Minute}); s.serverLimit != 3<<20*7/8 {
+		t.Errorf("servers that tell their limit allow %d bytes", s.serverLimit)
+	}
+}
+
+func TestGatewaysThatStartTogetherFindTheSameRoom(t *testing.T) {
+	const limit = 1 << 30
+	nodes, ctx := natstest.Cluster(t, "../..", func(o *server.Options) { o.JetStreamMaxStore = limit }), t.Context()
+	stores := must.Get(inParallel(len(nodes), func(i int) (*Objects, error) {
+		return Open(ctx, natstest.Connect(t, nodes[i]), Config{Timeout: time.Minute})
+	}))
+	for _, s := range stores {
+		if must.Succeed(t, s.Close()); s.serverLimit < limit*3/4 || s.serverLimit > limit*7/8 {
+			t.Errorf("a gateway found room for %d bytes", s.serverLimit)
+		}
+	}
+	js := must.Get(natsjs.New(stores[0].conn))
+	if _, err := js.Stream(ctx, "TARN"+probeSuffix); !errors.Is(err, natsjs.ErrStreamNotFound) {
+		t.Errorf("the stream that measured it gives %v", err)
+	}
+}
+
+func TestMeasuringTheRoomSparesAStreamOfThatName(t *testing.T) {
+	node := natstest.Single(t)
+	js := must.Get(natsjs.New(natstest.Connect(t, node)))
+	other := must.Get(js.CreateStream(t.Context(), natsjs.StreamConfig{Name: "TARN" + probeSuffix}))
+	open(t, node, Config{Replicas: 1})
+	if info := must.Get(other.Info(t.Context())); info.Config.MaxBytes > 0 {
+		t.Errorf("it has been given a limit of %d", info.Config.MaxBytes)
+	}
 }
 
 // The leader does not know at once that it has lost the others, just as when it is cut off from them.
@@ -132,61 +163,4 @@ func TestServerThatSaysItDoesNotSyncIsRefused(t *testing.T) {
 		}
 		must.Succeed(t, s.Close())
 	}
-}
-
-func TestDamageIsReportedAndCanBeRemoved(t *testing.T) {
-	s, ctx := openSingle(t), t.Context()
-	for _, name := range []string{"entries", "head"} {
-		must.Get(s.Append(ctx, name, gateway.Owner{}, []gateway.Entry{{Cursor: 1, ID: "1"}, {Cursor: 1, ID: "2"}, {Cursor: 1, ID: "3"}}, gateway.Quota{}))
-	}
-	must.Get(s.Put(ctx, gateway.Object{Name: "body"}, bytes.NewReader(twoChunks), gateway.PutOptions{}))
-	must.Get(s.publish(ctx, &nats.Msg{Subject: s.subjects.head("head"), Header: nats.Header{recordHeader: {"junk"}}}))
-	for _, subject := range []string{s.subjects.entry("entries", 2), s.subjects.chunk(must.Get(s.fetchHead(ctx, "body")).Body, 1)} {
-		must.Succeed(t, s.stream.Purge(ctx, natsjs.WithPurgeSubject(subject)))
-	}
-	o, body, _ := s.Get(ctx, "body")
-	if _, err := io.ReadAll(io.NewSectionReader(body, 0, o.Size)); !errors.Is(err, gateway.ErrDamaged) {
-		t.Errorf("a body without its end: got %v", err)
-	}
-	tally, err := gateway.Check(ctx, s)
-	if found, _ := errors.AsType[*gateway.IncompleteError](err); found == nil || len(found.Omissions) != 3 || tally.Entries != 2 {
-		t.Fatalf("read %+v: %#v", tally, err)
-	}
-	if freed := must.Get(s.Repair(ctx)); len(freed) != 1 || freed[0].Name != "head" {
-		t.Errorf("freed %q", freed)
-	}
-	must.Succeed(t, errors.Join(s.Delete(ctx, "entries", gateway.Owner{}), s.Delete(ctx, "body", gateway.Owner{})))
-	must.Get(gateway.Check(ctx, s))
-	expectKinds(t, s, "object", "object", "object", "retired", "usage")
-}
-
-// A server answers for a message whose checksum fails as it does for one that is not there.
-func TestFlippedBitIsNotTakenForAbsence(t *testing.T) {
-	ctx, dir := t.Context(), t.TempDir()
-	inDir := func(o *server.Options) { o.StoreDir = dir }
-	node := natstest.Single(t, inDir)
-	s := open(t, node, Config{Replicas: 1})
-	for _, name := range []string{"before", "flipped", "later"} {
-		must.Get(s.Put(ctx, gateway.Object{Name: name}, strings.NewReader("body of "+name), gateway.PutOptions{}))
-	}
-	node.Shutdown()
-	node.WaitForShutdown()
-	for _, block := range must.Get(filepath.Glob(filepath.Join(dir, "jetstream/*/streams/TARN/msgs/*.blk"))) {
-		must.Succeed(t, os.WriteFile(block, bytes.ReplaceAll(must.Get(os.ReadFile(block)), []byte("of flipped"), []byte("of flippee")), 0o600))
-	}
-	s = open(t, natstest.Single(t, inDir), Config{Replicas: 1})
-
-	_, _, getErr := s.Get(ctx, "flipped")
-	_, putErr := s.Put(ctx, gateway.Object{Name: "flipped", Owner: gateway.Owner{1}}, strings.NewReader(""), gateway.PutOptions{})
-	for i, err := range []error{getErr, putErr, s.Delete(ctx, "flipped", gateway.Owner{}), firstError(s.List(ctx, "f"))} {
-		if !errors.Is(err, gateway.ErrDamaged) {
-			t.Errorf("request %d got %v, want ErrDamaged", i, err)
-		}
-	}
-	tally, err := gateway.Check(ctx, s)
-	if found, _ := errors.AsType[*gateway.IncompleteError](err); found == nil || found.Omissions[0].Name != "flipped" || tally.Objects != 2 {
-		t.Errorf("read %+v: %v", tally, err)
-	}
-	_, err = s.Repair(ctx)
-	must.Fail(t, err, "flipped", "new stream")
 }

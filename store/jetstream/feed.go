@@ -51,46 +51,110 @@ func (s *Objects) Feed(ctx context.Context, prefix string, after gateway.FeedCur
 			yield(gateway.Change{Cursor: after}, err)
 			return
 		}
-		cursor, heads := record.Resume(after, end), map[string]head{}
-		for m, err := range s.between(ctx, cursor.At.Sequence, end.Sequence, s.subjects.headsUnder(prefix), s.subjects.entriesUnder(prefix)) {
+		r := &feedReader{store: s, prefix: prefix, cursor: record.Resume(after, end), heads: map[string]head{}, reached: map[string]uint64{}}
+		filters := []string{s.subjects.headsUnder(prefix), s.subjects.entriesUnder(prefix), s.subjects.damages()}
+		for m, err := range s.between(ctx, r.cursor.At.Sequence, end.Sequence, filters...) {
+			var found []record.Found[gateway.Change]
+			if err == nil {
+				found, err = r.read(ctx, m)
+			}
 			if err != nil {
-				yield(gateway.Change{Cursor: cursor}, err)
+				yield(gateway.Change{Cursor: r.cursor}, err)
 				return
 			}
-			change, err := s.changeOf(m)
-			if change.Kind == gateway.EntryAdded {
-				change, err = s.ifCounted(ctx, heads, change)
-			}
-			if err != nil && !record.IsDamage(err) {
-				yield(gateway.Change{Cursor: cursor}, err)
+			if len(found) > 0 && !record.YieldFound(found, nil, yield) {
 				return
 			}
-			cursor.At.Sequence = m.Sequence
-			change.Cursor = cursor
-			wanted := strings.HasPrefix(change.Name, prefix) && !record.Seen(cursor, originOf(m))
-			if wanted && (err != nil || change.Kind != gateway.CaughtUp) && !yield(change, err) {
-				return
-			}
+			r.cursor.At.Sequence = m.Sequence
 		}
-		cursor.At = end
-		yield(gateway.Change{Kind: gateway.CaughtUp, Cursor: cursor}, nil)
+		r.cursor.At = end
+		yield(gateway.Change{Kind: gateway.CaughtUp, Cursor: r.cursor}, nil)
 	}
 }
 
-// ifCounted returns no change for an entry that its collection's head does not count. That
-// is one still to be purged, or part of a batch that a lone server cut short for lack of room.
-func (s *Objects) ifCounted(ctx context.Context, heads map[string]head, c gateway.Change) (_ gateway.Change, err error) {
-	h, known := heads[c.Name]
-	if !known {
-		if h, err = s.fetchHead(ctx, c.Name); err != nil {
-			return gateway.Change{Name: c.Name}, err
+// A feedReader is one call of Feed.
+type feedReader struct {
+	store   *Objects
+	prefix  string
+	cursor  gateway.FeedCursor
+	heads   map[string]head   // of the collections that it has met, by name
+	reached map[string]uint64 // the cursor of the latest entry that it has met in each
+}
+
+// read returns what the reader is to have of a message, after any entries that are lost before it.
+func (r *feedReader) read(ctx context.Context, m *message) (found []record.Found[gateway.Change], _ error) {
+	change, follows, err := r.changeOf(ctx, m)
+	if err != nil && !record.IsDamage(err) {
+		return nil, err
+	}
+	if !strings.HasPrefix(change.Name, r.prefix) || record.Seen(r.cursor, originOf(m)) {
+		return nil, nil
+	}
+	// A loss gets the sequence just before m, which is that of an ID or a usage. A reader
+	// that starts from there has been told.
+	loss := gateway.Change{Name: change.Name, Cursor: r.cursor}
+	loss.Cursor.At.Sequence = m.Sequence - 1
+	if follows != 0 && follows != r.reached[change.Name] && r.cursor.At.Sequence < loss.Cursor.At.Sequence {
+		if err := r.store.checkEntry(ctx, change.Name, follows); record.IsDamage(err) {
+			found = append(found, record.Found[gateway.Change]{Item: loss, Damage: err})
+		} else if err != nil {
+			return nil, err
 		}
-		heads[c.Name] = h
 	}
-	if c.Entry.Cursor < h.First || c.Entry.Cursor > h.Last {
-		return gateway.Change{}, nil
+	if change.Kind == gateway.EntryAdded {
+		r.reached[change.Name] = change.Entry.Cursor
 	}
-	return c, nil
+	change.Cursor = r.cursor
+	change.Cursor.At.Sequence = m.Sequence
+	if err != nil || change.Kind != gateway.CaughtUp {
+		found = append(found, record.Found[gateway.Change]{Item: change, Damage: err})
+	}
+	return found, nil
+}
+
+// changeOf returns only a name for the head of a collection, whose entries stand for it.
+// follows is the cursor of the entry that must have come before the message, or 0.
+func (r *feedReader) changeOf(ctx context.Context, m *message) (_ gateway.Change, follows uint64, err error) {
+	s := r.store
+	if name, ok := s.subjects.damagedName(m.Subject); ok {
+		_, err := s.fetchHead(ctx, name) // another replica may lead by now
+		return gateway.Change{Name: name}, 0, err
+	}
+	if name, ok := s.subjects.collectionOf(m.Subject); ok {
+		return r.entryOf(ctx, name, m)
+	}
+	name := s.subjects.nameOf(m.Subject)
+	switch h, err := headOf(m); {
+	case err != nil:
+		return gateway.Change{Name: name}, 0, settle(err)
+	case h.IsCollection():
+		return gateway.Change{Name: name}, h.Last, nil
+	case !h.Exists():
+		return gateway.Change{Kind: gateway.NameRemoved, Name: name, Writer: ownerOf(m), Time: m.Time}, 0, nil
+	default:
+		return record.Written(s.describe(head{h, m})), 0, nil
+	}
+}
+
+// entryOf returns no change for an entry that its collection's head does not count. That
+// is one still to be purged, or part of a batch that a lone server cut short for lack of room.
+func (r *feedReader) entryOf(ctx context.Context, name string, m *message) (_ gateway.Change, follows uint64, err error) {
+	e, err := r.store.entryOf(m)
+	h, known := r.heads[name]
+	if err == nil && !known {
+		h, err = r.store.fetchHead(ctx, name)
+	}
+	if err != nil {
+		return gateway.Change{Name: name}, 0, settle(err)
+	}
+	r.heads[name] = h
+	switch {
+	case e.Cursor < h.First || e.Cursor > h.Last:
+		return gateway.Change{Name: name}, 0, nil
+	case e.Cursor > h.First:
+		follows = cursorBefore(h.Object, e.Cursor)
+	}
+	return record.Added(name, e), follows, nil
 }
 
 func (s *Objects) lastMark(ctx context.Context) (gateway.Mark, error) {
@@ -106,7 +170,7 @@ func (s *Objects) lastMark(ctx context.Context) (gateway.Mark, error) {
 	return end, err
 }
 
-// between yields in order the messages above one sequence, up to another, that match either filter.
+// between yields in order the messages above one sequence, up to another, that match any filter.
 func (s *Objects) between(ctx context.Context, after, last uint64, filters ...string) iter.Seq2[*message, error] {
 	return func(yield func(*message, error) bool) {
 		next := make([]*message, len(filters))
@@ -141,24 +205,4 @@ func (s *Objects) nextMessage(ctx context.Context, filter string, after, last ui
 		return err
 	})
 	return m, err
-}
-
-// changeOf returns no change for the head of a collection, whose entries stand for it.
-func (s *Objects) changeOf(m *message) (gateway.Change, error) {
-	if name, ok := s.subjects.collectionOf(m.Subject); ok {
-		e, err := s.entryOf(m)
-		if err != nil {
-			return gateway.Change{Name: name}, settle(err)
-		}
-		return record.Added(name, e), nil
-	}
-	name := s.subjects.nameOf(m.Subject)
-	switch h, err := headOf(m); {
-	case err != nil || h.IsCollection():
-		return gateway.Change{Name: name}, settle(err)
-	case !h.Exists():
-		return gateway.Change{Kind: gateway.NameRemoved, Name: name, Writer: ownerOf(m), Time: m.Time}, nil
-	default:
-		return record.Written(s.describe(head{h, m})), nil
-	}
 }

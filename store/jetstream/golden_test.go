@@ -170,3 +170,14 @@ func TestStreamIsWrittenAsInVersion1(t *testing.T) {
 		t.Errorf("the stream holds\n%s\nwant\n%s", got, want)
 	}
 }
+
+func TestFormatAndWritersHaveTheirHeaders(t *testing.T) {
+	s, ctx := openSingle(t), t.Context()
+	o := gateway.Object{Name: "x", Owner: goldenOwner, Format: gateway.Format{Number: 50, Stated: true}}
+	must.Get(s.Put(ctx, o, strings.NewReader("{}"), gateway.PutOptions{}))
+	must.Succeed(t, s.Transfer(ctx, "x", goldenOwner, gateway.Owner{1}))
+	header := must.Get(s.last(ctx, "tarn.object.x")).Header
+	if header.Get("Tarn-Content-Format") != "50" || header.Get("Tarn-Writers") != "AAAAAAAAAACr"+strings.Repeat("A", 42)+"==" {
+		t.Errorf("the headers are %v", header)
+	}
+}

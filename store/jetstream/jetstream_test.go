@@ -44,7 +44,9 @@ func TestContract(t *testing.T) {
 		t.Helper()
 		streams++
 		config := Config{Stream: fmt.Sprint("T", streams), Timeout: time.Minute}
-		return open(t, nodes[0], config), open(t, nodes[1], config)
+		a = open(t, nodes[0], config)
+		config.MustExist = true
+		return a, open(t, nodes[1], config)
 	})
 }
 

@@ -123,12 +123,19 @@ func (s *Objects) heads(ctx context.Context, prefix string) iter.Seq2[head, erro
 			yield(head{}, err)
 			return
 		}
-		subjects = slices.DeleteFunc(subjects, func(subject string) bool { return !strings.HasPrefix(s.subjects.nameOf(subject), prefix) })
-		for batch := range slices.Chunk(subjects, pageSize) {
+		var names []string
+		for _, subject := range subjects {
+			if name := s.subjects.nameOf(subject); strings.HasPrefix(name, prefix) {
+				names = append(names, name)
+			}
+		}
+		slices.Sort(names) // a name with a spare may be there twice
+		for batch := range slices.Chunk(slices.Compact(names), pageSize) {
 			page, err := inParallel(len(batch), func(i int) (record.Found[head], error) {
-				name := s.subjects.nameOf(batch[i])
+				name := batch[i]
 				h, err := s.fetchHead(ctx, name)
 				if record.IsDamage(err) {
+					s.noteDamage(ctx, name)
 					return record.Found[head]{Item: head{Head: record.Named(name)}, Damage: err}, nil
 				}
 				return record.Found[head]{Item: h}, err

@@ -1,9 +1,10 @@
 package jetstream
 
 import (
-	"cmp"
 	"context"
-	"fmt"
+	"errors"
+	"strconv"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 
@@ -12,42 +13,88 @@ import (
 )
 
 // Repair frees each name whose own record cannot be read, so that no Delete could, and
-// returns them. The store may be in use. Their owners' usage stays as it was. A message
-// that the server itself cannot read can be neither purged nor replaced, and is an error.
-func (s *Objects) Repair(ctx context.Context) (removed []gateway.Omission, err error) {
-	var stuck error
+// mends what [Objects.Audit] finds. It returns what it gave up. The store may be in use.
+func (s *Objects) Repair(ctx context.Context) (lost []gateway.Omission, err error) {
 	for h, damage := range s.heads(ctx, "") {
 		if damage == nil {
 			continue
 		} else if !record.IsDamage(damage) {
-			return removed, damage
+			return lost, damage
 		}
-		if err := s.free(ctx, h.Name); record.IsDamage(err) {
-			stuck = cmp.Or(stuck, err)
-			continue
-		} else if err != nil {
-			return removed, err
+		if err := s.free(ctx, h.Name); err != nil {
+			return lost, err
 		}
-		removed = append(removed, gateway.Omission{Name: h.Name, Cause: damage.Error()})
+		lost = append(lost, gateway.Omission{Name: h.Name, Cause: damage.Error()})
 	}
-	return removed, stuck
+	miscounts, err := s.miscounts(ctx)
+	for _, a := range miscounts {
+		err = errors.Join(err, s.rewrite(ctx, usageMessage(a.message, a.owner, a.counted)))
+		lost = append(lost, a.omission())
+	}
+	err = errors.Join(err, s.mendIDs(ctx))
+	_, old, damage := s.fetchRetired(ctx)
+	if !record.IsDamage(damage) {
+		return lost, errors.Join(err, damage)
+	}
+	// New collections start at the time of day, which is above any earlier cursor unless it is wrong.
+	retired := replacing(old, nil)
+	setRecord(retired, gateway.Owner{}, record.EncodeRetired(0))
+	return append(lost, gateway.Omission{Cause: damage.Error()}), errors.Join(err, s.rewrite(ctx, retired))
+}
+
+// mendIDs gives up nothing, since each entry has its ID too.
+func (s *Objects) mendIDs(ctx context.Context) error {
+	ids, err := s.unreadableIDs(ctx)
+	for _, id := range ids {
+		var cursor uint64 // no entry has 0
+		for e, err := range s.Entries(ctx, id.Name, 0) {
+			if err != nil && !record.IsDamage(err) {
+				return err
+			}
+			if s.subjects.id(id.Name, e.ID)+spareSuffix == id.spare.Subject {
+				cursor = e.Cursor
+			}
+		}
+		// The first message is not purged, as a post that found none would not look at the spare.
+		err = errors.Join(err, s.retry(ctx, func(ctx context.Context) error {
+			_, err := s.publish(ctx, replacing(id.spare, strconv.AppendUint(nil, cursor, 10)))
+			return err
+		}))
+	}
+	return err
 }
 
 func (s *Objects) free(ctx context.Context, name string) error {
-	c := chore{filters: []string{s.subjects.entries(name), s.subjects.ids(name)}}
-	err := s.retry(ctx, func(ctx context.Context) error {
+	var old *message
+	damage := s.retry(ctx, func(ctx context.Context) error {
 		h, err := s.readHead(ctx, name)
-		if !record.IsDamage(settle(err)) {
-			c.message = nil
-			return err
-		}
-		if h.message.Sequence == 0 {
-			return refuse(fmt.Errorf("%w; make a backup, and restore it into a new stream", settle(err)))
-		}
-		removal := replacing(h.message, nil)
-		removal.Header.Set(kindHeader, "deleted")
+		old = h.message
+		return err
+	})
+	if !record.IsDamage(damage) {
+		return damage
+	}
+	removal := replacing(old, nil)
+	removal.Header.Set(kindHeader, "deleted")
+	return s.rewrite(ctx, removal, s.subjects.entries(name), s.subjects.ids(name), s.subjects.damage(name))
+}
+
+// errRepairRace is final, since what was to be written may be out of date.
+var errRepairRace = errors.New("a record was written during its repair; repair the store again")
+
+// rewrite stores a message, and purges what the filters match below it. If it is a spare, the
+// message that it stands for is purged too, for the sake of replicas that can read that.
+func (s *Objects) rewrite(ctx context.Context, m *nats.Msg, filters ...string) error {
+	if subject, isSpare := strings.CutSuffix(m.Subject, spareSuffix); isSpare {
+		filters = append(filters, subject)
+	}
+	c := chore{filters: filters}
+	err := s.retry(ctx, func(ctx context.Context) (err error) {
 		c.message = &message{Subject: s.subjects.chore(record.NewBodyID())}
-		c.message.Sequence, err = s.commit(ctx, []*nats.Msg{removal, c.next()})
+		c.message.Sequence, err = s.commit(ctx, []*nats.Msg{m, c.next()})
+		if errors.Is(err, errRace) {
+			return refuse(errRepairRace)
+		}
 		return s.whenFull(ctx, err, true)
 	})
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tarn/tarn/gateway"
@@ -98,9 +97,15 @@ func (s *Objects) measureRoom(ctx context.Context) (room record.Room, reserved b
 	if limit > 0 {
 		room, parts = record.Room{Known: true, Bytes: limit - int64(info.State.Bytes)}, 1 //nolint:gosec // below 2^63
 	}
-	for n := len(info.State.Subjects); n < parts && err == nil; n++ {
-		_, err = s.publish(ctx, &nats.Msg{Subject: s.subjects.reservePart(n), Data: make([]byte, reservePart)})
+	for n := 0; n < parts && err == nil; n++ {
+		subject := s.subjects.reservePart(n)
+		if info.State.Subjects[subject] > 0 {
+			continue
+		}
 		room.Bytes -= reservePart
+		if _, err = s.publish(ctx, replacing(&message{Subject: subject}, make([]byte, reservePart))); errors.Is(err, errRace) {
+			err = nil // another gateway has put it back
+		}
 	}
 	if isFull(err) {
 		return room, false, nil

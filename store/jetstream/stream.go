@@ -103,22 +103,6 @@ func (s *Objects) last(ctx context.Context, subject string) (*message, error) {
 	return m, err
 }
 
-// lastOrDamage is last for a subject whose absence nothing else can refute. A server answers
-// for a message whose checksum fails that there is none, but still lists its subject.
-func (s *Objects) lastOrDamage(ctx context.Context, subject string) (*message, error) {
-	m, err := s.last(ctx, subject)
-	if err != nil || m.Sequence != 0 {
-		return m, err
-	}
-	if info, err := s.info(ctx, subject, 0); err != nil || len(info.State.Subjects) == 0 {
-		return m, err
-	}
-	if m, err = s.last(ctx, subject); err != nil || m.Sequence != 0 { // it may have just been written
-		return m, err
-	}
-	return m, final{record.Unavailable(record.Damaged("%s: the server cannot read its message", subject))}
-}
-
 // replacing returns a message that is stored only if its subject still holds old.
 func replacing(old *message, data []byte) *nats.Msg {
 	m := &nats.Msg{Subject: old.Subject, Header: nats.Header{}, Data: data}

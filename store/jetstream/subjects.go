@@ -19,6 +19,9 @@ type subjects string
 // token of a name can be the same.
 const endOfName = ".~."
 
+// spareSuffix ends the subject that stands in for one whose message a server cannot read.
+const spareSuffix = ".~"
+
 func (s subjects) all() string     { return string(s) + ".>" }
 func (s subjects) health() string  { return string(s) + ".health" }
 func (s subjects) reserve() string { return string(s) + ".reserve.*" }
@@ -50,6 +53,22 @@ func (s subjects) collectionOf(subject string) (name string, ok bool) {
 }
 
 func (s subjects) usage(owner gateway.Owner) string { return string(s) + ".usage." + owner.String() }
+
+func (s subjects) usages() string { return string(s) + ".usage.>" }
+
+// ownerIn reverses usage.
+func (s subjects) ownerIn(subject string) gateway.Owner {
+	return gateway.OwnerOf(strings.TrimSuffix(strings.TrimPrefix(subject, string(s)+".usage."), spareSuffix))
+}
+
+func (s subjects) damage(name string) string { return string(s) + ".damage." + tokens(name) }
+func (s subjects) damages() string           { return string(s) + ".damage.>" }
+
+// damagedName reverses damage.
+func (s subjects) damagedName(subject string) (name string, ok bool) {
+	rest, ok := strings.CutPrefix(subject, string(s)+".damage.")
+	return s.nameOf(string(s) + ".object." + rest), ok
+}
 
 func (s subjects) entries(name string) string { return s.under(".entry.", name, "*") }
 func (s subjects) ids(name string) string     { return s.under(".id.", name, "*") }
@@ -95,8 +114,9 @@ func tokens(name string) string {
 	return string(b[1:])
 }
 
-// nameOf reverses head.
+// nameOf reverses head, also for a spare.
 func (s subjects) nameOf(subject string) string {
+	subject = strings.TrimSuffix(subject, spareSuffix)
 	segments := strings.Split(strings.TrimPrefix(subject, string(s)+".object."), ".")
 	for i, token := range segments {
 		segments[i], _ = url.PathUnescape(token) // a lone % fails, and so becomes empty
