@@ -184,7 +184,7 @@ func (db *DB) viewBlocks(read func(boltBlocks) error) (err error) {
 	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer reportDamage(&err)
-	return db.bolt.View(func(tx *bbolt.Tx) error { return read(boltBlocks{tx, db.state.tops, db.sums}) })
+	return db.bolt.View(func(tx *bbolt.Tx) error { return read(boltBlocks{tx, db.mapped(tx), db.state.tops, db.sums}) })
 }
 
 // transact is bbolt's Update. That one answers a panic by reading every page again, on a
@@ -199,6 +199,10 @@ func (db *DB) transact(work func(*bbolt.Tx) error) (err error) {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // it does nothing after Commit
+	file := db.mapped(tx)
+	if err := file.checkJournal(file.page(file.root), 0); err != nil {
+		return err
+	}
 	if err := work(tx); err != nil {
 		return err
 	}
@@ -236,6 +240,7 @@ func reportDamage(err *error) {
 // boltBlocks reads the blocks of an open file.
 type boltBlocks struct {
 	tx   *bbolt.Tx
+	file mapped
 	tops map[byte]string
 	sums currentSums
 }
@@ -249,18 +254,13 @@ func (s boltBlocks) find(key string) (*block, error) {
 // checksum that is stored in it.
 func (s boltBlocks) load(key string, before bool) (b *block, sum uint32, err error) {
 	defer reportDamage(&err)
-	c := s.tx.Bucket([]byte(key[:1])).Cursor()
-	next, _ := c.Seek([]byte(key))
-	if !before && string(next) == key {
-		next, _ = c.Next()
+	found, next, err := s.file.findBlock(key, before)
+	if err != nil {
+		return nil, 0, err
 	}
-	var lo, data []byte
-	hi := tableEnd(key)
-	if next == nil {
-		lo, data = c.Last()
-	} else {
+	lo, data, hi := found.Key, found.Value, tableEnd(key)
+	if next != nil {
 		hi = string(next[:min(len(next), maxBlockSize)])
-		lo, data = c.Prev()
 	}
 	b = decodeBlock(string(lo[:min(len(lo), maxBlockSize)]), hi, data, s.tops[key[0]])
 	if b.lo == "" || before && b.hi != key || !before && !b.covers(key) {

@@ -1,0 +1,115 @@
+package packed
+
+import (
+	"slices"
+	"sort"
+	"strings"
+	"unsafe"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/tarn/tarn/store/internal/record"
+)
+
+// A pointer can be damaged after the file was surveyed. If it then leads back up its tree,
+// bbolt follows it until the stack overflows, which ends the process. So lookups are made here,
+// and bbolt is sent only along paths that have just been found to end.
+
+// mapped is the file in bbolt's memory, for the life of one transaction. Its methods panic
+// where damage leads outside the file, so they are called under reportDamage.
+type mapped struct {
+	data     []byte
+	pageSize uint64
+	root     uint64
+}
+
+var errLoop = record.Damaged("the links between its pages form a loop")
+
+func (db *DB) mapped(tx *bbolt.Tx) mapped {
+	start := (*byte)(unsafe.Add(nil, db.bolt.Info().Data))                                                  //nolint:gosec // not Go's memory, and tx keeps it in place
+	return mapped{unsafe.Slice(start, tx.Size()), uint64(db.pageSize), uint64(tx.Cursor().Bucket().Root())} //nolint:gosec // likewise
+}
+
+// A node is a page and all that follows it, or a bucket's page within its parent's.
+type node []byte
+
+func (m mapped) page(id uint64) node { return m.data[id*m.pageSize:] }
+
+// bucket returns the top of a bucket's tree, given its value.
+func (m mapped) bucket(value []byte) node {
+	if root := native.Uint64(value); root != 0 {
+		return m.page(root)
+	}
+	return value[bucketHeaderSize:]
+}
+
+func (n node) isBranch() bool       { return native.Uint16(n[8:]) == branchPage }
+func (n node) count() int           { return int(native.Uint16(n[10:])) }
+func (n node) element(i int) []byte { return n[pageHeaderSize+i*elementSize:] }
+func (n node) child(i int) uint64   { return native.Uint64(n.element(i)[8:]) }
+
+func (n node) key(i int) []byte {
+	e := n.element(i)
+	if n.isBranch() {
+		return e[native.Uint32(e):][:native.Uint32(e[4:])]
+	}
+	return e[native.Uint32(e[4:]):][:native.Uint32(e[8:])]
+}
+
+func (n node) value(i int) []byte {
+	e := n.element(i)
+	return slices.Clip(e[native.Uint32(e[4:]):][native.Uint32(e[8:]):][:native.Uint32(e[12:])])
+}
+
+// floor returns the last element under n whose key is at most key, or with before is below it.
+// next is the key that follows. Either is nil if there is none.
+func (m mapped) floor(n node, key string, before bool) (e Element, next []byte, _ error) {
+	for path := make([]uint64, 0, maxDepth); len(path) < maxDepth; {
+		above := sort.Search(n.count(), func(i int) bool { return string(n.key(i)) > key || before && string(n.key(i)) == key })
+		if above < n.count() {
+			next = n.key(above)
+		}
+		if above == 0 {
+			return Element{}, next, nil
+		}
+		if !n.isBranch() {
+			return Element{Key: n.key(above - 1), Value: n.value(above - 1)}, next, nil
+		}
+		// A commit may join the child to either of its neighbours.
+		path = append(path, native.Uint64(n))
+		for i := max(0, above-2); i < min(above+1, n.count()); i++ {
+			if slices.Contains(path, n.child(i)) {
+				return Element{}, nil, errLoop
+			}
+		}
+		n = m.page(n.child(above - 1))
+	}
+	return Element{}, nil, errLoop
+}
+
+// findBlock is floor within the table of key.
+func (m mapped) findBlock(key string, before bool) (e Element, next []byte, _ error) {
+	table, _, err := m.floor(m.page(m.root), key[:1], false)
+	if err != nil {
+		return Element{}, nil, err
+	}
+	if string(table.Key) != key[:1] {
+		return Element{}, nil, record.Damaged("a table is missing")
+	}
+	return m.floor(m.bucket(table.Value), key, before)
+}
+
+// checkJournal looks for a loop under n, which is part of the root bucket or of a commit.
+func (m mapped) checkJournal(n node, depth int) (err error) {
+	if depth == maxDepth {
+		return errLoop
+	}
+	for i := 0; i < n.count() && err == nil; i++ {
+		if n.isBranch() {
+			err = m.checkJournal(m.page(n.child(i)), depth+1)
+		} else if strings.HasPrefix(string(n.key(i)), commitPrefix) {
+			err = m.checkJournal(m.bucket(n.value(i)), depth+1)
+		}
+	}
+	return err
+}
