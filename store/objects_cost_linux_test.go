@@ -33,6 +33,7 @@ func bytesWritten(t *testing.T) (n int64) {
 // A site is devices that post readings with a retention, each to a collection of its own.
 type site struct {
 	*Objects
+	dir     string
 	series  []string // of each device; without, IDs are random
 	devices int
 	next    []int
@@ -52,14 +53,24 @@ func (s *site) post(t *testing.T, device, count, size int) {
 	must.Get(s.Append(t.Context(), fmt.Sprint("site/sensor-", device), gateway.Owner{byte(device)}, entries, gateway.Quota{}))
 }
 
-// perPost returns the bytes written for a post of 8 bytes, over enough of them to include the
-// work that they leave for later.
+// reopen empties the journal.
+func (s *site) reopen(t *testing.T) {
+	t.Helper()
+	must.Succeed(t, s.Close())
+	s.Objects = openObjects(t, s.dir)
+}
+
+// perPost returns the bytes written for a post of 8 bytes, with all the work that such posts
+// leave for later, and none that was left before.
 func (s *site) perPost(t *testing.T, posts int) int64 {
 	t.Helper()
+	s.reopen(t)
+	const stride = 7919 // a prime, so that neighbours in the file do not post together
 	before := bytesWritten(t)
 	for i := range posts {
-		s.post(t, i%s.devices, 1, 8)
+		s.post(t, i*stride%s.devices, 1, 8)
 	}
+	s.reopen(t)
 	return (bytesWritten(t) - before) / int64(posts)
 }
 
@@ -78,13 +89,13 @@ func TestCosts(t *testing.T) {
 		name           string
 		devices, batch int
 		series         bool
-	}{{"one series", 1, 1000, true}, {"100 series", 100, 50, true}, {"100 with random IDs", 100, 50, false}} {
+	}{{"one series", 1, 1000, true}, {"100 series", 100, 50, true}, {"100 with random IDs", 100, 50, false}, {"10,000 series", 10_000, 10, true}} {
 		t.Run(c.name, func(t *testing.T) {
 			if !measuring && c.name != "100 series" {
 				t.Skip("TARN_READINGS is not set")
 			}
 			dir := t.TempDir()
-			s := &site{Objects: openObjects(t, dir), devices: c.devices, next: make([]int, 256)}
+			s := &site{Objects: openObjects(t, dir), dir: dir, devices: c.devices, next: make([]int, c.devices+2)}
 			for i := 0; c.series && i < len(s.next); i++ {
 				s.series = append(s.series, strings.ToLower(rand.Text()[:16]))
 			}
@@ -101,11 +112,9 @@ func TestCosts(t *testing.T) {
 				timeRestore(t, s.Objects)
 			}
 
-			must.Succeed(t, s.Close()) // or the posts would pay for what the filling left in the journal
-			s.Objects = openObjects(t, dir)
 			written := []int64{s.perPost(t, posts)}
 			for range 3 {
-				s.post(t, 200, 1, gateway.MaxEntrySize)
+				s.post(t, c.devices, 1, gateway.MaxEntrySize)
 			}
 			written = append(written, s.perPost(t, posts))
 			s.timeDelete(t)
@@ -150,7 +159,7 @@ func (s *site) timeDelete(t *testing.T) {
 			return
 		case <-time.After(5 * time.Millisecond):
 			began := time.Now()
-			s.post(t, 201, 1, 8)
+			s.post(t, s.devices+1, 1, 8)
 			longest = max(longest, time.Since(began))
 		}
 	}
@@ -205,7 +214,7 @@ func TestRealDiskThatFills(t *testing.T) {
 
 	// Another program takes every last block, and each that comes free.
 	t.Cleanup(func() { must.Succeed(t, os.RemoveAll(dir)) })
-	s := &site{Objects: openObjects(t, dir), devices: 100, next: make([]int, 256)}
+	s := &site{Objects: openObjects(t, dir), dir: dir, devices: 100, next: make([]int, 256)}
 	for i := range 300 {
 		s.post(t, i%100, 30, 36)
 	}
@@ -214,8 +223,7 @@ func TestRealDiskThatFills(t *testing.T) {
 	for err := error(nil); err == nil; {
 		_, err = hog.Write(make([]byte, 4096))
 	}
-	must.Succeed(t, s.Close())
-	s.Objects = openObjects(t, dir)
+	s.reopen(t)
 	must.Succeed(t, s.Expire(t.Context(), time.Now().Add(721*time.Hour)))
 	s.post(t, 0, 1000, 36)
 }
