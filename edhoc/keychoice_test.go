@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/tarn/tarn/edhoc/cred"
+	"github.com/tarn/tarn/internal/cbor"
 	"github.com/tarn/tarn/internal/test/must"
 )
 
@@ -81,4 +82,22 @@ func TestAClientThatCannotAskGetsTheOtherKeyNextTime(t *testing.T) {
 	r := p.start()
 	r.side[Responder].Prefer(next.Credential())
 	r.sessions(t)
+}
+
+func TestAPlaceOrACountOutOfRangeIsIgnored(t *testing.T) {
+	p, old, _ := changingKeys("classic", 3)
+	r := p.start().until(2)
+	server, client := r.side[Responder], r.side[Initiator]
+	server.message = 1
+	server.receiveKeyRequest([]byte{2})
+	if !server.Local().Equal(old.Credential()) {
+		t.Error("a place that is not there has changed the key")
+	}
+	for _, said := range [][]byte{{maxKeyChoices + 1, 0}, {2, 2}} {
+		client.choice = keyChoice{}
+		must.Succeed(t, client.noteKeyChoices(cbor.AppendBytes(cbor.AppendInt(nil, labelKeyChoice), said)))
+		if client.choice.count != 0 {
+			t.Errorf("the client believes in key %d of %d", said[1], said[0])
+		}
+	}
 }

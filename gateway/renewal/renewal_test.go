@@ -208,6 +208,32 @@ func TestASuccessorGainsNoName(t *testing.T) {
 	must.Fail(t, err, "only a common name")
 }
 
+// certified returns a new key for the gateway, with a certificate from the site's CA.
+func (s *site) certified() *cred.Key {
+	key, now := newKey("pq-kem", "gateway").Private(), time.Now()
+	chain := must.Get(s.ca.Issue(pki.Subject{Name: "gateway", Key: key.Public(), NotBefore: now.Add(-day), NotAfter: now.Add(day)}))
+	return must.Get(cred.NewKey(must.Get(pki.Parse(chain...)), key)).WithProfile("pq-kem")
+}
+
+func TestAGatewayUnderACATeachesNothing(t *testing.T) {
+	s := newSite(t, "pq-kem")
+	s.server.OldKeys = s.write("old.key", must.Get(s.certified().MarshalPEM())) // beside a key without a certificate
+	s.device.Trust, s.device.Peer = s.server.Trust, "gateway"
+	k := s.start(nil)
+	if learned, err := k.LearnSuccessor(t.Context()); learned || err != nil {
+		t.Errorf("learned: %v, %v", learned, err)
+	}
+}
+
+func TestARevokedSuccessorIsNotLearned(t *testing.T) {
+	s, now := newSite(t, "pq-kem"), time.Now()
+	next := s.certified().Credential()
+	s.device.Trust, s.device.Peer = append(s.device.Trust, s.server.Trust...), "gateway"
+	s.device.Distrust = s.write("fleet.crl", must.Get(s.ca.Revoke(nil, [][][]byte{next.Chain()}, now, now.Add(day))))
+	_, err := (&Keeper{Identity: must.Get(s.device.Load(0))}).vet(next, s.gateway.Credential())
+	must.Fail(t, err, "distrusted or revoked")
+}
+
 func FuzzAnswers(f *testing.F) {
 	f.Add(marshalCredential(newKey("classic", "gateway").Credential()))
 	f.Add(appendCertificates(nil, [][]byte{{1}}))

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
 	"errors"
 	"math/big"
 	"testing"
@@ -122,6 +123,23 @@ func TestARenewalSuitsAClockThatIsBehindOrSaysSo(t *testing.T) {
 	must.Get(Refresh(held, offer, now.Add(-12*time.Hour))) // local time, taken for UTC
 	_, err := Refresh(held, offer, now.AddDate(0, 0, -3))
 	must.Fail(t, err, "our clock says")
+}
+
+func TestAPinnedCertificateGoesWithItsRevokedCA(t *testing.T) {
+	root, key := newCA(), must.Get(sig.Ed25519().GenerateKey(rand.Reader))
+	chain := must.Get(root.Issue(Subject{Name: "site", Key: cred.PublicKey{Signing: key.Public()}, NotBefore: start, NotAfter: end, CA: true}))
+	leaf := must.Get(NewAuthority(key, chain...)).device()[:1]
+	anchors := must.Get(NewAnchors(root.Certificate(), chain[0]))
+	if must.Get(anchors.WithCRL(root.list(nil, root.device()))).Revoked(leaf) || !must.Get(anchors.WithCRL(root.list(nil, chain))).Revoked(leaf) {
+		t.Error("it does not follow the revocation of its CA")
+	}
+}
+
+func TestAListNamesOneSignatureAlgorithm(t *testing.T) {
+	outer := newCA().list(nil).outer
+	outer.Algorithm.Algorithm = oidECPublicKey
+	_, err := ParseCRL(must.Get(asn1.Marshal(outer)))
+	must.Fail(t, err, "two signature algorithms")
 }
 
 func TestASessionIsHeldToARootThatIsAddedLater(t *testing.T) {
