@@ -202,8 +202,8 @@ func (a *Authority) revoke(previous *CRL, chains [][][]byte, now, nextUpdate tim
 		if !ok {
 			listed[c.SerialNumber.String()] = len(tbs.Revoked)
 			tbs.Revoked = append(tbs.Revoked, crlEntry{Serial: c.SerialNumber, Date: now})
-		} else if tbs.Revoked[i].hasReason(superseded) {
-			tbs.Revoked[i].Extensions = nil // Now its renewals go too.
+		} else if tbs.Revoked[i].hasReason(superseded) || tbs.Revoked[i].hasReason(certificateHold) {
+			tbs.Revoked[i].Extensions = nil // Now it goes for good, and its renewals too.
 		}
 	}
 	if own.SubjectKeyId != nil {

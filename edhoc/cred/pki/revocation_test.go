@@ -188,3 +188,13 @@ func FuzzParseCRL(f *testing.F) {
 		}
 	})
 }
+
+func TestRevokingACertificateThatIsOnHoldIsForGood(t *testing.T) {
+	ca := newCA()
+	pump := ca.device()
+	held := ca.list(nil, pump)
+	held.tbs.Revoked[0].Extensions = []pkix.Extension{{Id: extensionID(oidReasonCode), Value: []byte{10, 1, 6}}}
+	if ca.list(held, pump).tbs.Revoked[0].hasReason(certificateHold) {
+		t.Error("it is still only on hold")
+	}
+}
