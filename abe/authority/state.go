@@ -109,6 +109,8 @@ func (s *state) store(dir string) (Report, error) {
 	if err := s.registerEnrolled(); err != nil {
 		return Report{}, err
 	}
+	// The files keep the owner of master.key, or a change under sudo would lock out the responder.
+	master := filepath.Join(dir, MasterFile)
 	path, unused := filepath.Join(dir, PublicFile), filepath.Join(dir, revisionFile)
 	publish := func() error { return nil }
 	var tooLarge error
@@ -127,6 +129,7 @@ func (s *state) store(dir string) (Report, error) {
 			return Report{}, err
 		}
 		defer pending.Discard()
+		pending.OwnAs(master)
 		if _, err := pending.Write(public); err != nil {
 			return Report{}, err
 		}
@@ -146,7 +149,7 @@ func (s *state) store(dir string) (Report, error) {
 		return Report{}, err
 	}
 	if fingerprintOf(data) != s.stored {
-		if err := safefile.Write(filepath.Join(dir, MasterFile), data, safefile.Secret); err != nil {
+		if err := safefile.WriteFor(master, master, data, safefile.Secret); err != nil {
 			return Report{}, err
 		}
 	}

@@ -290,5 +290,5 @@ func (f *file) store(next *key) error {
 			return err
 		}
 	}
-	return safefile.Write(f.path, next.data, info.Mode().Perm())
+	return safefile.WriteFor(f.path, f.path, next.data, info.Mode().Perm())
 }

@@ -113,7 +113,7 @@ func (s Source) Remember(path string) error {
 	if err := errors.Join(err, failed); err != nil {
 		return err
 	}
-	return safefile.Write(path+SourceSuffix, append(data, '\n'), safefile.Public)
+	return safefile.WriteFor(path, path+SourceSuffix, append(data, '\n'), safefile.Public)
 }
 
 // amendSource changes the source as it is stored now, which may be newer than a running

@@ -2,6 +2,7 @@ package safefile
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 )
@@ -27,4 +28,20 @@ func Rewrite(path string, data []byte) error {
 		}
 		return f.Replace()
 	})
+}
+
+// WriteFor is Write for a file that belongs with the one at model, which may be the file that
+// it replaces. See [File.OwnAs].
+func WriteFor(model, path string, data []byte, perm fs.FileMode) error {
+	return write(path, data, perm, func(f *File) error {
+		f.OwnAs(model)
+		return f.Replace()
+	})
+}
+
+// OwnAs gives f the owner of the file at model, if there is one and the process may give files away.
+func (f *File) OwnAs(model string) {
+	if info, err := os.Stat(model); err == nil {
+		_ = copyOwner(f.File, info)
+	}
 }

@@ -133,7 +133,7 @@ func (f *File) copyToPending() (*os.File, error) {
 		return nil, err
 	}
 	f.copied.Store(copied)
-	_ = copyOwner(copied, info)          // which differs only after Rewrite has changed it
+	_ = copyOwner(copied, info)          // which differs only after Rewrite or OwnAs
 	_ = copied.Chmod(info.Mode().Perm()) // some file systems have no permissions
 	if _, err := f.Seek(0, io.SeekStart); err != nil {
 		return nil, err
