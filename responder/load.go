@@ -61,7 +61,7 @@ func (c Config) load() (identity endpoint.Identity, err error) {
 	if err := c.checkState(); err != nil {
 		return identity, err
 	}
-	return c.loadIdentity()
+	return c.loadWithKeptCRLs()
 }
 
 func (c Config) loadIdentity() (identity endpoint.Identity, err error) {

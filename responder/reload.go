@@ -72,6 +72,7 @@ func (r *Responder) reload() error {
 	if err := r.identity.Replace(identity); err != nil {
 		return err
 	}
+	r.keepCRLs()
 	r.distrusting = len(next.Distrust) > 0
 	r.renewals.SetIssuer(issuer)
 	if err := r.server.CheckSessions(); err != nil {

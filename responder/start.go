@@ -48,6 +48,7 @@ func (r *Responder) start(ctx context.Context) error {
 	if err := r.openState(ctx); err != nil {
 		return err
 	}
+	r.keepCRLs() // now that the state folder is ours alone
 	if c.Metrics != "" {
 		r.metrics = monitor.New(r.server)
 		r.metrics.WatchExpiries(r.expiries)

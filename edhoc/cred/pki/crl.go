@@ -24,6 +24,8 @@ const (
 // A CRL is a complete certificate revocation list (RFC 5280, Section 5). Its signature
 // is checked when it joins some [Anchors].
 type CRL struct {
+	// Raw is the list in DER.
+	Raw []byte
 	// Issuer is the name of its CA, quoted and so safe to show.
 	Issuer string
 	// Number is nil if the list has none, as one of version 1.
@@ -68,7 +70,7 @@ func IsCRL(der []byte) bool {
 // ParseCRL reads a CRL in DER. It refuses one with a critical extension, such as a delta,
 // indirect or partitioned list has (RFC 5280, Sections 5.2 and 5.3).
 func ParseCRL(der []byte) (*CRL, error) {
-	l := &CRL{}
+	l := &CRL{Raw: der}
 	if err := l.parse(der); err != nil {
 		return nil, fmt.Errorf("pki: revocation list: %w", err)
 	}
