@@ -3,6 +3,7 @@ package keyfile
 import (
 	"crypto/rand"
 	"crypto/x509"
+	"encoding/pem"
 	"os"
 	"path/filepath"
 	"testing"
@@ -44,4 +45,13 @@ func TestADistrustedCATakesItsPinnedCertificatesWithIt(t *testing.T) {
 	trust := []string{saved(t, pump[0])}
 	must.Fail(t, present(must.Get(LoadTrustExcept(trust, []string{saved(t, ca.Certificate())})), pump...), "not trusted")
 	must.Succeed(t, present(must.Get(LoadTrustExcept(trust, []string{saved(t, namesake.Certificate())})), pump...))
+}
+
+func TestAListBesideItsCADoesNotShutOutTheFleet(t *testing.T) {
+	now := time.Now()
+	ca := must.Get(pki.NewRoot("fleet", must.Get(sig.Ed25519().GenerateKey(rand.Reader)), now, now.Add(time.Hour)))
+	list := pem.EncodeToMemory(&pem.Block{Type: pki.CRLPEMType, Bytes: must.Get(ca.Revoke(nil, nil, now, now.Add(time.Hour)))})
+	shut := folder(t, map[string][]byte{"fleet.pem": append(pki.EncodePEM(ca.Certificate()), list...)})
+	_, err := LoadTrustExcept([]string{saved(t, ca.Certificate())}, []string{shut})
+	must.Fail(t, err, "its CA would be shut out")
 }
