@@ -44,12 +44,17 @@ func codeBlocks(t *testing.T, page, language string) (blocks []string) {
 	return blocks
 }
 
-// That example is built and run by TestExamples.
-func TestREADMEGoIsQuotedFromAnExample(t *testing.T) {
-	example := strings.ReplaceAll(readFromRoot("examples/sensor/main.go"), "\n\t", "\n")
-	for _, block := range codeBlocks(t, "README.md", "go") {
-		if !strings.Contains(example, "\n"+block) {
-			t.Errorf("examples/sensor/main.go does not have this:\n%s", block)
+// Those examples are built and run by TestExamples and TestColdchain.
+func TestGoIsQuotedFromAnExample(t *testing.T) {
+	for page, program := range map[string]string{
+		"README.md":          "examples/sensor/main.go",
+		"docs/forwarding.md": "examples/coldchain/office/main.go",
+	} {
+		example := strings.ReplaceAll(readFromRoot(program), "\n\t", "\n")
+		for _, block := range codeBlocks(t, page, "go") {
+			if !strings.Contains(example, "\n"+block) {
+				t.Errorf("%s does not have this, from %s:\n%s", program, page, block)
+			}
 		}
 	}
 }
