@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/tarn/tarn/coap"
+	"github.com/tarn/tarn/internal/cbor"
 	"github.com/tarn/tarn/internal/test/must"
 	"github.com/tarn/tarn/oscore"
 )
@@ -86,6 +87,21 @@ func TestPeersCannotForgeLines(t *testing.T) {
 	trace.Handshake(coap.HandshakeInfo{Err: errors.New("\x1b\nforged")})
 	if got := text.String(); strings.Count(got, "\n") != 6 || strings.Contains(got, "\x1b") {
 		t.Errorf("got %q", got)
+	}
+}
+
+// A suite that is described by its parts has the number of xwing.
+func TestASuiteIsNotNamedIfItsKeyDoesNotFit(t *testing.T) {
+	for keySize, named := range map[int]bool{1216: true, 1184: false} {
+		var text strings.Builder
+		trace := New(Config{Text: &text}).Trace()
+		const methodKEM, suite21, connID = 0x05, 0x34, 0x00
+		trace.EDHOC(coap.EDHOCMessage{Number: 1, Data: append(cbor.AppendBytes([]byte{methodKEM, suite21}, make([]byte, keySize)), connID)})
+		trace.EDHOC(coap.EDHOCMessage{Number: 2, Data: cbor.AppendBytes(nil, make([]byte, 2000))})
+		got := text.String()
+		if strings.Contains(got, "xwing") != named || strings.Contains(got, "ct_eph [1120]") != named || !strings.Contains(got, "C_I") {
+			t.Errorf("a key of %d bytes gives\n%s", keySize, got)
+		}
 	}
 }
 

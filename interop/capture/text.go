@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tarn/tarn/coap"
+	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/internal/text/escape"
 	"github.com/tarn/tarn/interop/dissect"
 )
@@ -78,7 +79,7 @@ func (r *Recorder) edhocFields(m coap.EDHOCMessage) []dissect.Field {
 			clear(r.profiles)
 		}
 		var err error
-		profile, err = dissect.ProfileOf(m.Data)
+		profile, err = fittingProfile(m.Data)
 		if r.profiles[address] = profile; err != nil {
 			delete(r.profiles, address)
 		}
@@ -87,6 +88,19 @@ func (r *Recorder) edhocFields(m coap.EDHOCMessage) []dissect.Field {
 	}
 	fields, _ := dissect.EDHOC(profile, m.Number, m.Data, nil)
 	return fields
+}
+
+// fittingProfile returns the built-in profile that a message_1 selects, if the message fits
+// it. One that does not may mean another suite by the same number for private use.
+func fittingProfile(message1 []byte) (edhoc.Profile, error) {
+	p, err := dissect.ProfileOf(message1)
+	if err == nil {
+		_, err = dissect.EDHOC(p, 1, message1, nil)
+	}
+	if err != nil {
+		return edhoc.Profile{}, err
+	}
+	return p, nil
 }
 
 func (r *Recorder) printMessage(m coap.Message) {
