@@ -99,11 +99,11 @@ func Measure(s Setup) (Handshake, error) {
 	if err != nil {
 		return Handshake{}, err
 	}
+	h := s.describe()
 	t, err := pair.Run(s.Message4)
 	if err != nil {
-		return Handshake{}, err
+		return Handshake{}, fmt.Errorf("%s by %s: %w", h.Name, h.Credential, err)
 	}
-	h := s.describe()
 	for i, data := range t.Messages {
 		fields, err := dissect.EDHOC(s.Profile, i+1, data, t.Plaintexts[i])
 		if err != nil {
