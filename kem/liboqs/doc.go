@@ -7,7 +7,11 @@
 // public key followed by liboqs's secret key.
 //
 // liboqs does not claim that BIKE resists chosen ciphertexts, which a key that lasts
-// must do. So a BIKE key can be neither exported nor loaded.
+// must do. So a BIKE key can be neither exported nor loaded. One made in memory can
+// still serve a KEM method, so that it can be measured; give no peer access to such a key.
+//
+// liboqs 0.15 leaves HQC out unless asked, because of a security flaw in that version
+// of the scheme. Later releases have a new version under other names, which is not offered.
 //
 // All schemes and keys of this package are safe for concurrent use.
 package liboqs
