@@ -160,6 +160,15 @@ func TestAFaultOfTrustIsOurOwn(t *testing.T) {
 	}
 }
 
+func TestAFaultOfTrustIsNotCalledAnUnknownResponder(t *testing.T) {
+	p := newPair("dh/0")
+	p[Initiator].Peer = p[Responder].Keys[0].Credential().Name()
+	p[Initiator].Trust = brokenTrust{trusting(p[Responder].Keys[0]), errors.New("database down")}
+	if r := p.start().finish(); !bytes.Equal(r.last(), ErrorMessage(DiagnosticInternal)) {
+		t.Errorf("got %v, and sent %q", r.err[Initiator], r.last())
+	}
+}
+
 func newCA(s sig.Scheme) *pki.Authority {
 	return must.Get(pki.NewRoot("root", must.Get(s.GenerateKey(rand.Reader)), time.Now().Add(-time.Hour), time.Now().Add(time.Hour)))
 }

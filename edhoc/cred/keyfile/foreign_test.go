@@ -125,6 +125,9 @@ func TestCompressedPointsAndNegativeSerialNumbers(t *testing.T) {
 	if !revoking.Revoked([][]byte{leaf}) || !listed {
 		t.Error("a negative serial number escapes its revocation list")
 	}
+	if serial := must.Get(pki.ParseCertificate(leaf)).SerialNumber; serial.Int64() != -5 {
+		t.Errorf("a list that we write would revoke %v, not -5", serial)
+	}
 }
 
 func TestASoundFileIsNamedAndNotCalledDamaged(t *testing.T) {
