@@ -30,8 +30,8 @@ func ExampleObjects() {
 		log.Fatal(err)
 	}
 	go func() { // a retention holds only if something sweeps
-		for now := range time.Tick(10 * time.Minute) {
-			if err := disk.Expire(context.Background(), now); err != nil {
+		for range time.Tick(10 * time.Minute) {
+			if err := objects.Expire(context.Background()); err != nil {
 				log.Print(err)
 			}
 		}
