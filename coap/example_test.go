@@ -6,6 +6,7 @@ import (
 	"io"
 	"log"
 	"net"
+	"os"
 	"strings"
 
 	"github.com/tarn/tarn/coap"
@@ -86,4 +87,40 @@ func ExampleClient_Observe() {
 	// state 1
 	// state 2
 	// state 3
+}
+
+func ExampleServer() {
+	gateway, _ := endpoints()
+	var mux coap.ServeMux
+
+	server := &coap.Server{EDHOC: gateway, Handler: &mux}
+	log.Fatal(server.ListenAndServe(":5683"))
+}
+
+func ExampleClient() {
+	_, sensor := endpoints()
+	ctx := context.Background()
+
+	client := &coap.Client{Servers: []string{"coap://192.0.2.1"}, EDHOC: sensor}
+	defer client.Close()
+	resp, err := client.Post(ctx, "/readings", strings.NewReader("21.5"))
+	if err == nil {
+		err = resp.Err() // a 4.xx or 5.xx
+	}
+	fmt.Println(err)
+}
+
+func ExampleClient_Observe_untilAnError() {
+	var client *coap.Client // of the gateway
+
+	req := &coap.Request{Method: coap.GET, Path: []string{"readings"}}
+	for resp, err := range client.Observe(req) {
+		if err == nil {
+			_, err = io.Copy(os.Stdout, resp.Body) // read each body before going on
+		}
+		if err != nil {
+			log.Print(err)
+			break // leaving the loop cancels the observation
+		}
+	}
 }
