@@ -330,3 +330,18 @@ func TestRepairKeepsRemovalsInTheFeed(t *testing.T) {
 		t.Errorf("the feed has the removal of %q", removed)
 	}
 }
+
+// The copy's checksums are made from the file, and would vouch for the damage.
+func TestRepairGivesUpADamagedBody(t *testing.T) {
+	dir := t.TempDir()
+	s := openObjects(t, dir)
+	putLarge(t, s, "x")
+	must.Succeed(t, s.Close())
+	path := bodyFiles(t, dir)[0]
+	data := must.Get(os.ReadFile(path))
+	data[0] ^= 1
+	must.Succeed(t, os.WriteFile(path, data, 0o600))
+	if _, lost, err := RepairObjects(t.Context(), dir); err != nil || len(lost) != 1 || lost[0].Name != "x" {
+		t.Errorf("gave up %q: %v", lost, err)
+	}
+}

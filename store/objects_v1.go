@@ -69,11 +69,22 @@ func (f folder) readFirstFormat(read func(source, []error) error) error {
 		w.Faults = append(w.Faults, record.Damaged("a meta page is damaged, so the last write may be lost"))
 	}
 	from := &firstSource{db: db}
+	var unaccounted int64 // items that the owners have stored, and that no head counts
 	w.Walk(func(bucket string, e packed.Element) {
-		if bucket == "heads" && e.Value != nil {
-			from.found = append(from.found, decodeFirstHead(string(e.Key), e.Value))
+		switch {
+		case e.Value == nil:
+		case bucket == "heads":
+			found := decodeFirstHead(string(e.Key), e.Value)
+			from.found, unaccounted = append(from.found, found), unaccounted-price.Of(found.Item).Items
+		case bucket == "usage":
+			usage, _ := record.DecodeUsage(e.Value) // the new format has no need of it
+			unaccounted += usage.Items
 		}
 	})
+	// Without checksums, only this shows a head that has gone or that counts too few entries.
+	if unaccounted > 0 {
+		w.Faults = append(w.Faults, record.Damaged("no name accounts for %d of the items that were stored", unaccounted))
+	}
 	return read(from, w.Faults)
 }
 
