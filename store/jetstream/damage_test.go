@@ -4,6 +4,7 @@ package jetstream
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -315,7 +316,8 @@ func spoil(t *testing.T, random *rand.Rand, dir string) (what string) {
 	}
 	data := must.Get(os.ReadFile(path))
 	at := random.IntN(len(data))
-	for len(bytes.Trim(data[at:min(len(data), at+8)], "\x00")) == 0 { // most of the reserve
+	// Zeros are most of the reserve.
+	for len(bytes.Trim(data[at:min(len(data), at+8)], "\x00")) == 0 || filepath.Ext(path) == ".blk" && isHighInSequence(data, at) {
 		at = random.IntN(len(data))
 	}
 	if random.IntN(10) == 0 {
@@ -327,4 +329,17 @@ func spoil(t *testing.T, random *rand.Rand, dir string) (what string) {
 	}
 	must.Succeed(t, os.WriteFile(path, data, 0o600))
 	return filepath.Base(path) + " " + what
+}
+
+// isHighInSequence reports one of the upper six bytes of a message's sequence number. NATS 2.15
+// counts up to such a number before it looks at the checksum, and so may never finish starting.
+func isHighInSequence(block []byte, at int) bool {
+	const lengthSize, hasHeaders = 4, 1 << 31
+	for {
+		length := int(binary.LittleEndian.Uint32(block) &^ hasHeaders)
+		if at < length {
+			return at >= lengthSize+2 && at < lengthSize+8
+		}
+		block, at = block[length:], at-length
+	}
 }
