@@ -72,9 +72,8 @@ func (s *Objects) findLostIDs(ctx context.Context, name string) error {
 		})
 		if errors.Is(err, gateway.ErrUnavailable) {
 			return err
-		} else if err != nil {
-			break // it has been removed meanwhile
 		}
+		done = done || err != nil // it has been removed meanwhile
 	}
 	return nil
 }

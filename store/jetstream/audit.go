@@ -21,7 +21,7 @@ func (s *Objects) Audit(ctx context.Context) (found []gateway.Omission, err erro
 	for _, m := range miscounts {
 		found = append(found, m.omission())
 	}
-	if _, _, err = s.fetchRetired(ctx); record.IsDamage(err) {
+	if _, err = s.fetchRetired(ctx); record.IsDamage(err) {
 		found = append(found, gateway.Omission{Cause: err.Error()})
 	} else if err != nil {
 		return nil, err
@@ -68,12 +68,12 @@ func (s *Objects) unreadableIDs(ctx context.Context) (found []unreadableID, _ er
 	return found, nil
 }
 
-func (s *Objects) fetchRetired(ctx context.Context) (cursor uint64, m *message, err error) {
+func (s *Objects) fetchRetired(ctx context.Context) (m *message, err error) {
 	err = s.retry(ctx, func(ctx context.Context) (err error) {
-		cursor, m, err = s.readRetired(ctx)
+		_, m, err = s.readRetired(ctx)
 		return err
 	})
-	return cursor, m, err
+	return m, err
 }
 
 // An account is an owner's usage as it is stored, and as its names add up.

@@ -282,7 +282,7 @@ func TestNoFlipOrTruncationGivesAWrongAnswer(t *testing.T) {
 			_, checked := gateway.Check(ctx, s)
 			got := census.Take(t, s, objects, collections, 15)
 			for question, answer := range got {
-				if answer != want[question] && !(cutOff && earlier[[2]string{question, answer}]) {
+				if answer != want[question] && (!cutOff || !earlier[[2]string{question, answer}]) {
 					t.Errorf("%s gives %.300s, want %.300s", question, answer, want[question])
 				}
 			}

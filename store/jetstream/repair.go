@@ -32,7 +32,7 @@ func (s *Objects) Repair(ctx context.Context) (lost []gateway.Omission, err erro
 		lost = append(lost, a.omission())
 	}
 	err = errors.Join(err, s.mendIDs(ctx))
-	_, old, damage := s.fetchRetired(ctx)
+	old, damage := s.fetchRetired(ctx)
 	if !record.IsDamage(damage) {
 		return lost, errors.Join(err, damage)
 	}
