@@ -32,6 +32,8 @@ type Limits struct {
 	// UnauthenticatedBytes caps all that is held for peers without a session:
 	// handshakes, partial messages, replies and queued work. The default is
 	// 64 MiB, and a peer may hold a third at most. The oldest is dropped.
+	// Handshakes get three eighths of it, which large messages fill before their count
+	// is reached. TCP connections that have not authenticated get an eighth.
 	UnauthenticatedBytes int `toml:"unauthenticated-bytes" unit:"bytes"`
 	// Allowance is how many bytes of handshake messages may go to addresses that are
 	// not proven, beyond three times what came from them: at once, and again in each

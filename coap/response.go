@@ -34,6 +34,7 @@ type Response struct {
 	// the handler again, and sends the result as a notification. A response
 	// without Changed, or with an error code, ends the observation. So does
 	// a change of Content-Format: the peer gets 4.06, and must register again.
+	// Over TCP an observation also ends with its connection.
 	//
 	// Get the channel before reading the resource, so that no change falls
 	// between the two.

@@ -36,7 +36,8 @@ type Server struct {
 	// Resumptions is how many sessions in a row, up to 1000, a peer may make with a ticket
 	// from the one before. The default is none. A ticket works once, and until one more
 	// SessionLifetime than that has passed since the full handshake. Whoever steals it can
-	// pose as either side meanwhile, without a private key.
+	// pose as either side meanwhile, without a private key. The lower of the two sides'
+	// settings counts. Tickets have the same limits as sessions, counted apart.
 	Resumptions int
 
 	// Combine says which combined requests are accepted.

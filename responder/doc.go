@@ -10,6 +10,7 @@
 // socket, for a second process.
 //
 // Objects are kept in the state folder. Only a program that also imports package
-// fleet links a NATS client. For a server without a state folder or a
-// configuration, use [coap.Server] and [gateway.Objects] directly.
+// fleet links a NATS client. The metrics link Prometheus's client. For a server
+// without metrics, a state folder or a configuration, use [coap.Server] and
+// [gateway.Objects] directly.
 package responder

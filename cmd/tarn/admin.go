@@ -87,7 +87,7 @@ func newEndCommand() *cobra.Command {
 		Use:   "end --peer NAME | --id ID | --all",
 		Short: "End sessions of a running responder",
 		Long: `End sessions of a running responder. A peer that is still trusted makes a new
-one; to shut it out, remove its credential and send the responder SIGHUP.`,
+one; to shut it out, distrust its credential and send the responder SIGHUP.`,
 		Example: `  tarn admin end --state /var/lib/tarn --peer sensor`,
 	}
 	var selection responder.Selection

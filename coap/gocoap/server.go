@@ -26,7 +26,8 @@ const patience = time.Minute
 // or its observation has ended. It sends no requests. Its WriteMessage sends a
 // notification, or the response of a handler that set none, for which the peer otherwise
 // gets 5.00 after a minute. Notifications that come faster than the peer takes them
-// are skipped, but never the latest (RFC 7641, Section 4.5).
+// are skipped, but never the latest (RFC 7641, Section 4.5). Nothing is sent until h
+// returns, so write notifications from a goroutine.
 func NewHandler(h mux.Handler) coap.Handler {
 	return &handler{serve: mux.ToHandler[*conn](h)}
 }

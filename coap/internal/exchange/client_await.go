@@ -17,7 +17,7 @@ import (
 )
 
 // A hint is an unauthenticated failure: an error response, or a Reset. It is acted
-// on only if nothing better has come by its deadline.
+// on only if nothing better has come by its deadline, a quarter of AckTimeout later.
 type hint struct {
 	response message.Message
 	err      error
@@ -100,7 +100,8 @@ func (r *Request) mustBelieve(m message.Message) bool {
 }
 
 // checkServer finds out whether a separate response can still come. A server that
-// acknowledged a request and then crashed would be waited for in vain.
+// acknowledged a request and then crashed would be waited for in vain, so this runs
+// every five AckTimeouts until the response comes.
 func (r *Request) checkServer(ctx context.Context) error {
 	slot, err := r.client.route.Acquire(ctx)
 	if err != nil {

@@ -98,6 +98,7 @@ func (c *Call) run(ack *lateAck) {
 		c.respond(c.answerUnproven())
 	default:
 		if c.in.Confirmable() && !transfer.Ahead(c.Request) {
+			// A handler that is slower than this is acknowledged early, and answered separately.
 			ack.start(c, cfg.Timers.AckTimeout/10)
 			defer ack.stop()
 		}

@@ -24,6 +24,7 @@ type ticket struct {
 	authenticated time.Time
 	resumptions   int
 	// paused marks one that has no secret, and stands for a server's refusal of all tickets.
+	// The client then makes none for that server, for as long as one would last.
 	paused bool
 }
 
