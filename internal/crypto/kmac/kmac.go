@@ -13,14 +13,17 @@ const rate = 136
 
 // A MAC is a KMAC256 computation in progress. Assigning one copies it, which
 // lets a key be absorbed once and used many times.
-type MAC struct{ state sha3.SHAKE }
+type MAC struct {
+	state sha3.SHAKE
+	ended bool
+}
 
 // plain has absorbed the empty customisation string, at one permutation.
 var plain = *sha3.NewCSHAKE256([]byte("KMAC"), nil)
 
 // New starts a MAC under key with a customisation string, which may be empty.
 func New(key []byte, customisation string) MAC {
-	m := MAC{plain}
+	m := MAC{state: plain}
 	if customisation != "" {
 		m.state = *sha3.NewCSHAKE256([]byte("KMAC"), []byte(customisation))
 	}
@@ -34,14 +37,21 @@ func New(key []byte, customisation string) MAC {
 }
 
 // Write adds p to the message.
-func (m *MAC) Write(p []byte) { m.state.Write(p) }
+func (m *MAC) Write(p []byte) {
+	if m.ended { // It would go on without a key.
+		panic("kmac: used after Sum")
+	}
+	m.state.Write(p)
+}
 
-// Sum fills out with the MAC, whose value depends on len(out). It ends the computation.
+// Sum fills out with the MAC, whose value depends on len(out). It ends the computation,
+// and overwrites the state: Keccak can be run backwards from there to the key.
 func (m *MAC) Sum(out []byte) {
 	var buf [10]byte
 	left := leftEncode(buf[:0], 8*uint64(len(out)))
 	m.Write(append(left[1:], left[0])) // right_encode
 	m.state.Read(out)
+	*m = MAC{ended: true}
 }
 
 func leftEncode(b []byte, n uint64) []byte {

@@ -2,6 +2,7 @@ package kmac
 
 import (
 	"encoding/hex"
+	"reflect"
 	"testing"
 )
 
@@ -35,4 +36,18 @@ func TestMatchesOpenSSL(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestSumOverwritesTheState(t *testing.T) {
+	m := New(pattern(32), "")
+	m.Sum(make([]byte, 32))
+	if !reflect.ValueOf(m.state).IsZero() {
+		t.Error("the state outlasts the computation")
+	}
+	defer func() {
+		if recover() == nil {
+			t.Error("a second Sum gave a MAC without a key")
+		}
+	}()
+	m.Sum(make([]byte, 32))
 }
