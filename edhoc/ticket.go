@@ -10,6 +10,7 @@ import (
 
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/internal/crypto/redact"
+	"github.com/tarn/tarn/internal/crypto/small"
 )
 
 // A Ticket is the key of [Session.Resumption] with all that binds it to its origin,
@@ -99,7 +100,7 @@ func (e *Endpoint) resumptionProfile(suite Suite) Profile {
 
 // resumptionOffers returns what a responder offers for a method that none of its profiles has.
 func (h *Handshake) resumptionOffers(method int64) (offers []*offer) {
-	if h.lookupTickets == nil {
+	if small.Build || h.lookupTickets == nil { // A small build lacks method psk.
 		return nil
 	}
 	for _, origin := range h.endpoint.profiles {

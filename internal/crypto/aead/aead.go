@@ -7,10 +7,6 @@ import (
 	"crypto/cipher"
 	"fmt"
 	"math"
-
-	"golang.org/x/crypto/chacha20poly1305"
-
-	"github.com/tarn/tarn/internal/crypto/small"
 )
 
 // Mode is a family of algorithms.
@@ -84,10 +80,7 @@ func (a *Algorithm) New(key []byte) (cipher.AEAD, error) {
 		return nil, fmt.Errorf("%s takes a key of %d bytes, not %d", a.Name, a.KeySize, len(key))
 	}
 	if a.Mode == ChaCha20Poly1305 {
-		if small.Build {
-			return nil, small.Lacks(a.Name)
-		}
-		return chacha20poly1305.New(key)
+		return newChaCha(key)
 	}
 	block, err := aes.NewCipher(key)
 	if err != nil {
