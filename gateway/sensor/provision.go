@@ -13,6 +13,7 @@ import (
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/internal/cbor"
 	"github.com/tarn/tarn/internal/crypto/redact"
+	"github.com/tarn/tarn/internal/crypto/wallclock"
 )
 
 // A Provision is all that a device needs to know, as "tarn export" writes it.
@@ -108,15 +109,12 @@ func (p Provision) Series(scheme abe.Scheme) (*abe.Series, error) {
 	}}, nil
 }
 
-// earliestDate is the start of 2025, in seconds. A clock that shows less has not been set.
-const earliestDate = 1735689600
-
 // now is replaced by tests.
 var now = time.Now
 
 // requireDate refuses an expiry that would never come, on a device that counts from 1970 after each reset.
 func requireDate(expiry time.Time, of string) error {
-	if !expiry.IsZero() && now().Unix() < earliestDate {
+	if !expiry.IsZero() && wallclock.Unset(now()) {
 		return fmt.Errorf("sensor: %s has an expiry date, and the device's clock is not set", of)
 	}
 	return nil
