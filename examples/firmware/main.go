@@ -22,9 +22,10 @@ import (
 const handshakes, readingsEach = 20, 50
 
 // setUpRoom is the heap that reading the keys needs.
-const setUpRoom = 26 << 10
+const setUpRoom = 18 << 10
 
 func main() {
+	releaseUnused()
 	keys, port := must(sensor.ParseProvision(provision())), openPort()
 	client := &device.Client{Link: &slipmux.Link{Port: port}, Now: uptime, Rand: rand.Reader}
 	packed(setUpRoom, func() { client.EDHOC = must(keys.Endpoint(schemes())) })
@@ -33,18 +34,29 @@ func main() {
 
 	for session := range handshakes {
 		collect()
-		meter.start()
-		check(client.Connect())
-		meter.report("handshake")
-
+		connect(client, meter)
 		collect()
-		post := newPoster(keys, pulse, meter)
-		for i := range readingsEach {
-			post([]byte("pulse " + strconv.Itoa(session*readingsEach+i+1)))
-		}
+		postReadings(keys, pulse, meter, session*readingsEach)
 	}
 	collect()
 	reportStack()
+}
+
+// Inlined, these two would leave pointers to their garbage on main's stack.
+
+//go:noinline
+func connect(client *device.Client, meter *meter) {
+	meter.start()
+	check(client.Connect())
+	meter.report("handshake")
+}
+
+//go:noinline
+func postReadings(keys sensor.Provision, to *sensor.Collection, meter *meter, before int) {
+	post := newPoster(keys, to, meter)
+	for i := range readingsEach {
+		post([]byte("pulse " + strconv.Itoa(before+i+1)))
+	}
 }
 
 func must[T any](v T, err error) T {
