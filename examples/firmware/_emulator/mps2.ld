@@ -11,6 +11,13 @@ MEMORY
 _provision = flash_limit - 4K;
 _stack_size = stack_limit;
 
+/* Go's table for P-256 is a variable of bytes, which it only reads, and reads as words. Left
+   among the others it would take 86 KB of RAM, and fault whenever it fell on an odd address. */
+SECTIONS
+{
+    .p256 : ALIGN(8) { *(.data.*p256PrecomputedEmbed) } >FLASH_TEXT
+} INSERT AFTER .text;
+
 INCLUDE "targets/arm.ld"
 
 /* libgcc refers to its unwinder, which nothing calls. */
