@@ -97,9 +97,11 @@ func release(out, version string, chosen []string) error {
 func manual(root fs.FS) ([]file, error) {
 	var files []file
 	for _, pattern := range []string{
-		"README.md", "SECURITY.md", "CONTRIBUTING.md", "docs/*.md", "docs/*.svg", "api/*.txt",
-		"examples/*.json", "examples/*/main.go", "examples/coldchain/*/main.go",
+		"README.md", "CHANGELOG.md", "SECURITY.md", "CONTRIBUTING.md", "docs/*.md", "docs/*.svg", "api/*.txt",
+		"examples/*.json", "examples/*/*.go", "examples/coldchain/*/main.go", "examples/firmware/_emulator/*mps2*",
 		"examples/fleet/*.toml", "examples/fleet/*.conf", "examples/fleet/*.service",
+		"interop/testdata/*/*.json", "interop/testdata/ibe/*.age", "cmd/tarn/testdata/years.txtar",
+		"proofs/*.pv", "proofs/*.pvl", "proofs/results.txt",
 	} {
 		found, err := matching(root, pattern, "")
 		if err != nil {

@@ -8,8 +8,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"regexp"
 	"testing"
+	"testing/fstest"
 
 	"github.com/tarn/tarn/internal/test/must"
 )
@@ -42,4 +45,27 @@ func TestAnEntryKeepsItsModeAndContentButNotItsTime(t *testing.T) {
 	zipped := must.Get(packZip("folder", files))
 	entry := must.Get(zip.NewReader(bytes.NewReader(zipped), int64(len(zipped)))).File[0]
 	check(entry.Name, entry.FileInfo(), must.Get(entry.Open()))
+}
+
+func TestEveryLinkOfThePackedPagesLeadsToAPackedFile(t *testing.T) {
+	packed := fstest.MapFS{}
+	for _, f := range must.Get(manual(os.DirFS("../.."))) {
+		packed[f.name] = &fstest.MapFile{Data: f.data}
+	}
+	localLink := regexp.MustCompile(`\]\(([^):#]+)[)#]`)
+	links := 0
+	for name, page := range packed {
+		if path.Ext(name) != ".md" {
+			continue
+		}
+		for _, link := range localLink.FindAllStringSubmatch(string(page.Data), -1) {
+			links++
+			if _, err := packed.Stat(path.Join(path.Dir(name), link[1])); err != nil {
+				t.Errorf("%s links to %s, which no pattern in manual matches", name, link[1])
+			}
+		}
+	}
+	if links == 0 {
+		t.Error("found no links")
+	}
 }
