@@ -7,8 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/tarn/tarn/coap/endpoint"
 	"github.com/tarn/tarn/edhoc/cred/pki"
@@ -18,6 +18,15 @@ import (
 // crlsFolder, in the state folder, has a copy of the latest revocation list of each CA.
 // A reload refuses an older list, and without the copies the next start would believe it.
 const crlsFolder = "crls"
+
+// copyName returns the name of a list's copy.
+func copyName(der []byte) string {
+	digest := sha256.Sum256(der)
+	return fmt.Sprintf("%x.crl", digest[:8])
+}
+
+// copyNames tells the copies from any lists that the operator keeps in the same folder.
+var copyNames = regexp.MustCompile(`^[0-9a-f]{16}\.crl$`)
 
 // loadWithKeptCRLs is loadIdentity for a start. It adds each kept list that is newer than
 // the one that c has of its CA. Refusing to start would shut out the whole fleet instead.
@@ -77,7 +86,7 @@ func (c Config) keptCRLs() (paths []string, _ error) {
 		return nil, nil
 	}
 	for _, entry := range entries {
-		if strings.HasSuffix(entry.Name(), ".crl") {
+		if copyNames.MatchString(entry.Name()) {
 			paths = append(paths, filepath.Join(folder, entry.Name()))
 		}
 	}
@@ -99,8 +108,7 @@ func (c Config) storeCRLs(lists []*pki.CRL) error {
 	}
 	folder := filepath.Join(c.State, crlsFolder)
 	for _, l := range lists {
-		digest := sha256.Sum256(l.Raw)
-		path := filepath.Join(folder, fmt.Sprintf("%x.crl", digest[:8]))
+		path := filepath.Join(folder, copyName(l.Raw))
 		if err := os.MkdirAll(folder, 0o700); err != nil {
 			return err
 		}

@@ -65,3 +65,14 @@ func TestARestartDoesNotGoBackToAnOlderRevocationList(t *testing.T) {
 		t.Errorf("%q are left", left)
 	}
 }
+
+func TestOnlyItsOwnCopiesAreRemovedFromTheStateFolder(t *testing.T) {
+	c := Config{Storage: Storage{State: t.TempDir()}}
+	theirs := filepath.Join(c.State, crlsFolder, "fleet.crl")
+	must.Succeed(t, os.Mkdir(filepath.Dir(theirs), 0o700))
+	must.Succeed(t, os.WriteFile(theirs, []byte("the operator's"), 0o600))
+	must.Succeed(t, c.storeCRLs(nil))
+	if _, err := os.Stat(theirs); err != nil {
+		t.Error(err)
+	}
+}
