@@ -72,6 +72,10 @@ func readCRL(path string) (*pki.CRL, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Otherwise damage would pass for the list of a CA that is no longer trusted.
+	if filepath.Base(path) != copyName(der) {
+		return nil, fmt.Errorf("%s is damaged", path)
+	}
 	l, err := pki.ParseCRL(der)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

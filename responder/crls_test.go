@@ -57,6 +57,14 @@ func TestARestartDoesNotGoBackToAnOlderRevocationList(t *testing.T) {
 	write(list, newer)
 	restart(true, "")
 	write(list, older)
+	flipped := slices.Clone(newer)
+	flipped[len(flipped)-1] ^= 1 // It still parses.
+	write(must.Get(c.keptCRLs())[0], flipped)
+	restart(false, "cannot tell")
+
+	write(list, newer)
+	restart(true, "")
+	write(list, older)
 	restart(true, "stays in force")
 
 	c.Distrust = nil // A list that is taken away is meant to go.
