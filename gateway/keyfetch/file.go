@@ -278,6 +278,10 @@ func (f *file) store(next *key) error {
 	if err != nil {
 		return err
 	}
+	// Another user's source could name an identity that only we can read, and so get its key.
+	if next.Kind == abe.KindUserKey && anotherUsers(f.path, info) {
+		return errors.New("the file belongs to another user, whose own next check will store it")
+	}
 	if f.declined != nil {
 		return fmt.Errorf("the file now has a key for another purpose: %w", f.declined)
 	}

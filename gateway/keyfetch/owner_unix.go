@@ -4,6 +4,7 @@ package keyfetch
 
 import (
 	"io/fs"
+	"os"
 	"syscall"
 )
 
@@ -11,4 +12,14 @@ import (
 func mayNameSource(source, key fs.FileInfo) bool {
 	owner := source.Sys().(*syscall.Stat_t).Uid
 	return owner == 0 || owner == key.Sys().(*syscall.Stat_t).Uid
+}
+
+// anotherUsers reports whether a file, or the link to it at path, is neither ours nor root's.
+func anotherUsers(path string, file fs.FileInfo) bool {
+	foreign := func(info fs.FileInfo) bool {
+		owner := info.Sys().(*syscall.Stat_t).Uid
+		return owner != 0 && int(owner) != os.Geteuid()
+	}
+	link, err := os.Lstat(path)
+	return err != nil || foreign(link) || foreign(file)
 }

@@ -3,6 +3,7 @@
 package keyfetch
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -22,13 +23,21 @@ func TestKeysThatRootBringsUpToDateStayWithTheirService(t *testing.T) {
 	for _, name := range []string{"public", "public" + SourceSuffix, "user", "user" + SourceSuffix} {
 		must.Succeed(t, os.Chown(s.path(name), service, service))
 	}
-	must.Get(s.Recover(authority.Recovery{})) // after which a reader keeps its old key too
+	before := must.Get(os.ReadFile(s.path("user")))
+	must.Get(s.Recover(authority.Recovery{}))
 	sealer.Check(t.Context())
 	reader.Check(t.Context())
 	must.Succeed(t, amendSource(s.path("public"), func(*Source) {}))
 
+	// The source is the service's, so it may have named an identity that only root can read.
+	if !bytes.Equal(must.Get(os.ReadFile(s.path("user"))), before) {
+		t.Error("root has given the service a secret that it fetched")
+	}
+	if bytes.Equal(must.Get(reader.read(s.path("user"))).data, before) {
+		t.Error("root goes on with the old key")
+	}
 	files := append(must.Get(filepath.Glob(s.path("public*"))), must.Get(filepath.Glob(s.path("user*")))...)
-	if len(files) != 5 {
+	if len(files) != 4 {
 		t.Errorf("there are %q", files)
 	}
 	for _, path := range files {

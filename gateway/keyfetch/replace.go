@@ -46,7 +46,7 @@ func KeepEarlier(path string, next abe.KeySummary) (string, error) {
 		return "", err
 	}
 	kept := fmt.Sprintf("%s%s%.8s", path, earlierSuffix, old.Fingerprint)
-	return kept, safefile.WriteFor(path, kept, data, safefile.Secret)
+	return kept, safefile.Write(kept, data, safefile.Secret)
 }
 
 // Earlier returns the keys that [KeepEarlier] has kept for current, which was read from path.
