@@ -12,11 +12,13 @@ const MaxKeyFile = 1 << 30
 // to parse. Unlike os.ReadFile it refuses, with little memory, a file of more than
 // MaxKeyFile bytes, and a large file or an endless device that holds something else.
 func ReadKeyFile(path string) ([]byte, error) {
-	return wholefile.ReadChecked(path, MaxKeyFile, func(start []byte) error {
-		if kind, _ := abe.KindOf(start); kind == abe.KindMasterKey || kind == abe.KindPublicKey || kind == abe.KindUserKey {
-			return nil
-		}
-		_, err := abe.InspectKey(start) // which says what the file is instead
-		return err
-	})
+	return wholefile.ReadChecked(path, MaxKeyFile, startsAsKey)
+}
+
+func startsAsKey(start []byte) error {
+	if kind, _ := abe.KindOf(start); kind == abe.KindMasterKey || kind == abe.KindPublicKey || kind == abe.KindUserKey {
+		return nil
+	}
+	_, err := abe.InspectKey(start) // which says what the file is instead
+	return err
 }

@@ -27,3 +27,20 @@ func TestAChangeByRootLeavesTheFolderToItsService(t *testing.T) {
 		}
 	}
 }
+
+func TestAMasterKeyGoesOnlyToTheOwnerOfTheFileThatWasRead(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give files away")
+	}
+	f := newFixture(t)
+	master := filepath.Join(f.dir, MasterFile)
+	must.Get(f.update(func(s *state) error {
+		s.publicChanged()
+		must.Succeed(t, os.Remove(master))
+		must.Succeed(t, os.WriteFile(master, nil, 0o600))
+		return os.Chown(master, 1234, 1234)
+	}))
+	if owner := must.Get(os.Stat(master)).Sys().(*syscall.Stat_t).Uid; owner != 0 {
+		t.Errorf("root's master key now belongs to user %d", owner)
+	}
+}

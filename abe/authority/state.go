@@ -14,6 +14,7 @@ import (
 	"github.com/tarn/tarn/abe"
 	"github.com/tarn/tarn/abe/policy"
 	"github.com/tarn/tarn/internal/file/safefile"
+	"github.com/tarn/tarn/internal/file/wholefile"
 )
 
 // state is the content of master.key.
@@ -27,6 +28,7 @@ type state struct {
 	peers   map[string]*Holder // those who are enrolled, by peer
 	pools   bool               // as in [abe.Description]
 
+	loaded       fs.FileInfo     // nil for a new authority
 	stored       abe.Fingerprint // of the file that was loaded
 	unregistered bool            // an [abe.Registrar] may not know all that enrolled holders will fetch
 	changed      bool            // the public key differs from the one last published
@@ -61,7 +63,7 @@ func fingerprintOf(file []byte) abe.Fingerprint {
 
 func load(dir string, schemes ...abe.Scheme) (*state, error) {
 	path := filepath.Join(dir, MasterFile)
-	data, err := ReadKeyFile(path)
+	data, info, err := wholefile.ReadWithInfo(path, MaxKeyFile, startsAsKey)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +79,7 @@ func load(dir string, schemes ...abe.Scheme) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.revision, s.stored = f.Revision, fingerprintOf(data)
+	s.revision, s.loaded, s.stored = f.Revision, info, fingerprintOf(data)
 	s.pools = s.schemeAmong(schemes).Describe().Pools
 	if err := s.decodeRecords(f.Records); err != nil {
 		return nil, fmt.Errorf("%s: record of holders: %w", path, err)
@@ -109,8 +111,6 @@ func (s *state) store(dir string) (Report, error) {
 	if err := s.registerEnrolled(); err != nil {
 		return Report{}, err
 	}
-	// The files keep the owner of master.key, or a change under sudo would lock out the responder.
-	master := filepath.Join(dir, MasterFile)
 	path, unused := filepath.Join(dir, PublicFile), filepath.Join(dir, revisionFile)
 	publish := func() error { return nil }
 	var tooLarge error
@@ -129,7 +129,7 @@ func (s *state) store(dir string) (Report, error) {
 			return Report{}, err
 		}
 		defer pending.Discard()
-		pending.OwnAs(master)
+		pending.OwnAs(s.loaded)
 		if _, err := pending.Write(public); err != nil {
 			return Report{}, err
 		}
@@ -149,7 +149,8 @@ func (s *state) store(dir string) (Report, error) {
 		return Report{}, err
 	}
 	if fingerprintOf(data) != s.stored {
-		if err := safefile.WriteFor(master, master, data, safefile.Secret); err != nil {
+		// It keeps its owner, or a change under sudo would lock out the responder.
+		if err := safefile.WriteFor(s.loaded, filepath.Join(dir, MasterFile), data, safefile.Secret); err != nil {
 			return Report{}, err
 		}
 	}

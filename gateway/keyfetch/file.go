@@ -294,5 +294,5 @@ func (f *file) store(next *key) error {
 			return err
 		}
 	}
-	return safefile.WriteFor(f.path, f.path, next.data, info.Mode().Perm())
+	return safefile.WriteFor(info, f.path, next.data, info.Mode().Perm())
 }

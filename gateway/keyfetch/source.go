@@ -113,7 +113,8 @@ func (s Source) Remember(path string) error {
 	if err := errors.Join(err, failed); err != nil {
 		return err
 	}
-	return safefile.WriteFor(path, path+SourceSuffix, append(data, '\n'), safefile.Public)
+	key, _ := os.Stat(path) // without a key, the source stays ours
+	return safefile.WriteFor(key, path+SourceSuffix, append(data, '\n'), safefile.Public)
 }
 
 // amendSource changes the source as it is stored now, which may be newer than a running

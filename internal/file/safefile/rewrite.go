@@ -30,18 +30,20 @@ func Rewrite(path string, data []byte) error {
 	})
 }
 
-// WriteFor is Write for a file that belongs with the one at model, which may be the file that
+// WriteFor is Write for a file that belongs with model, which may be the file that
 // it replaces. See [File.OwnAs].
-func WriteFor(model, path string, data []byte, perm fs.FileMode) error {
+func WriteFor(model fs.FileInfo, path string, data []byte, perm fs.FileMode) error {
 	return write(path, data, perm, func(f *File) error {
 		f.OwnAs(model)
 		return f.Replace()
 	})
 }
 
-// OwnAs gives f the owner of the file at model, if there is one and the process may give files away.
-func (f *File) OwnAs(model string) {
-	if info, err := os.Stat(model); err == nil {
-		_ = copyOwner(f.File, info)
+// OwnAs gives f the owner of model, if that is not nil and the process may give files away.
+// For a secret, model must come from the open file that it was read from: by now its path may
+// lead to a file of somebody else.
+func (f *File) OwnAs(model fs.FileInfo) {
+	if model != nil {
+		_ = copyOwner(f.File, model)
 	}
 }

@@ -36,13 +36,20 @@ func ReadText(path string, limit int64) ([]byte, error) {
 
 // ReadChecked is Read for a kind of file that can be large, and has a known start.
 func ReadChecked(path string, limit int64, check Check) ([]byte, error) {
+	data, _, err := ReadWithInfo(path, limit, check)
+	return data, err
+}
+
+// ReadWithInfo is ReadChecked, and also describes the very file that it read.
+func ReadWithInfo(path string, limit int64, check Check) ([]byte, fs.FileInfo, error) {
 	f, err := safefile.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer func() { _ = f.Close() }() // it was only read
+	info, _ := f.Stat()              // nil for a device that cannot tell
 	data, err := ReadFrom(f, Remaining(f), limit, check)
-	return data, inFile(path, err)
+	return data, info, inFile(path, err)
 }
 
 func inFile(path string, err error) error {
