@@ -16,6 +16,7 @@ import (
 
 	"github.com/tarn/tarn/internal/test/must"
 	"github.com/tarn/tarn/internal/test/nettest"
+	"github.com/tarn/tarn/internal/test/tier"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
@@ -79,6 +80,7 @@ func TestMegabyteOnALongLink(t *testing.T) {
 }
 
 func TestTransfersFinishAtTwentyPercentLoss(t *testing.T) {
+	tier.OnlyLong(t, "makes 200 transfers")
 	body, pair := noise(100_000), newPair("classic")
 	for _, method := range []Code{POST, GET} {
 		var done int

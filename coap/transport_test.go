@@ -23,6 +23,7 @@ import (
 	"github.com/tarn/tarn/coap/internal/messaging"
 	"github.com/tarn/tarn/internal/test/must"
 	"github.com/tarn/tarn/internal/test/nettest"
+	"github.com/tarn/tarn/internal/test/tier"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
@@ -105,6 +106,7 @@ func TestOnlySocketSurvivesAnOutage(t *testing.T) {
 }
 
 func TestClosedPortIsReportedSoon(t *testing.T) {
+	tier.OnlyLong(t, "waits on a real clock")
 	if runtime.GOOS == "windows" {
 		t.Skip("Go turns these reports off on Windows")
 	}

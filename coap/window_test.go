@@ -15,6 +15,7 @@ import (
 
 	"github.com/tarn/tarn/internal/test/must"
 	"github.com/tarn/tarn/internal/test/nettest"
+	"github.com/tarn/tarn/internal/test/tier"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
@@ -32,7 +33,7 @@ func ahead(id OptionID, num int, more bool) []Option {
 
 func TestWindowsDeliverExactlyOverABadLink(t *testing.T) {
 	pair := newPair("classic")
-	for seed := range uint64(40) {
+	for seed := range tier.Pick[uint64](10, 40) {
 		link := nettest.Faults{Seed: seed, Delay: 20 * time.Millisecond, Loss: 0.05, Repeat: 0.2, Reorder: 0.2, MaxHold: time.Second}
 		simulateWith(t, pair, link, func(w *world) {
 			d := newDice(seed, 0)

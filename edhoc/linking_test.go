@@ -16,6 +16,7 @@ import (
 
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/internal/test/must"
+	"github.com/tarn/tarn/internal/test/tier"
 	"github.com/tarn/tarn/kem"
 	"github.com/tarn/tarn/sig"
 )
@@ -60,6 +61,7 @@ func linkedAlgorithms(program string) (linked []string) {
 }
 
 func TestAProgramLinksOnlyTheAlgorithmsThatItNames(t *testing.T) {
+	tier.OnlyLong(t, "builds four programs")
 	if runtime.GOOS != "linux" {
 		t.Skip("it reads ELF files")
 	}

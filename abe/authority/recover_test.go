@@ -51,6 +51,9 @@ func forSchemesThatRevoke(t *testing.T, test func(fixture)) {
 			if scheme.Describe().ID != abe.Covercrypt {
 				tier.Slow(t)
 			}
+			if scheme.Describe().ID == abe.TKN20 {
+				tier.OnlyLong(t, "its pairings take seconds")
+			}
 			dir := t.TempDir()
 			must.Get(Create(dir, scheme, abe.Config{Structure: structure}))
 			test(fixture{must.Get(Open(dir, scheme)), t})

@@ -30,9 +30,7 @@ const coldchainPage = "docs/coldchain.md"
 
 // TestColdchain runs examples/coldchain against mosquitto.
 func TestColdchain(t *testing.T) {
-	if !tier.Long() {
-		t.Skip("builds three programs and waits out an outage; set TARN_LONG=1")
-	}
+	tier.OnlyLong(t, "builds three programs and waits out an outage")
 	bin := t.TempDir()
 	for name, debianPackage := range map[string]string{"mosquitto": "mosquitto", "mosquitto_sub": "mosquitto-clients"} {
 		must.Succeed(t, os.Symlink(tier.Program(t, name, debianPackage), filepath.Join(bin, name)))

@@ -8,11 +8,14 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/tarn/tarn/internal/test/tier"
 )
 
 // TestExamples builds examples/sensor and examples/gateway, and has each of
 // them work with the command.
 func TestExamples(t *testing.T) {
+	tier.OnlyLong(t, "builds two programs")
 	t.Parallel()
 	params, bin := scriptParams(t, ""), t.TempDir()
 	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin) // debugging tables are much of a link

@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/tarn/tarn/internal/test/tier"
 )
 
 // eachFlag calls visit for every flag of every command that does something.
@@ -60,7 +62,13 @@ func twoValues(flag *pflag.Flag) []string {
 }
 
 func TestEveryFlagTakesAllItsValuesOrRefusesASecond(t *testing.T) {
+	tried := map[string]bool{}
 	eachFlag(func(cmd *cobra.Command, flag *pflag.Flag) {
+		// Many commands share a flag, and each run builds them all.
+		if tried[flag.Usage] && !tier.Long() {
+			return
+		}
+		tried[flag.Usage] = true
 		values, prefix := twoValues(flag), "--"+flag.Name+"="
 		parsed, status, remarks := dryRun(t, cmd.CommandPath(), prefix+values[0], prefix+values[1])
 		if list, ok := parsed.Flag(flag.Name).Value.(pflag.SliceValue); ok {

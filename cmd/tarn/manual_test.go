@@ -29,9 +29,11 @@ import (
 	"time"
 
 	"github.com/tarn/tarn/internal/test/must"
+	"github.com/tarn/tarn/internal/test/tier"
 )
 
 func TestManual(t *testing.T) {
+	tier.OnlyLong(t, "runs hundreds of commands")
 	t.Parallel()
 	for _, path := range must.Get(filepath.Glob("../../docs/*.md")) {
 		page := "docs/" + filepath.Base(path)

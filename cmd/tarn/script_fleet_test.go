@@ -28,9 +28,7 @@ const (
 // TestThreeYears runs testdata/years.txtar. That starts with a list of devices in
 // devices.csv, of which $ACTIVE run commands.
 func TestThreeYears(t *testing.T) {
-	if !tier.Long() {
-		t.Skip("runs with TARN_LONG=1")
-	}
+	tier.OnlyLong(t, "runs a fleet")
 	var f scriptFleet
 	list := "name\n"
 	for i := range fleetSize {

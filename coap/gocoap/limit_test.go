@@ -11,9 +11,7 @@ import (
 )
 
 func TestBodyOverTheLimitIsNotCutShort(t *testing.T) {
-	if !tier.Long() {
-		t.Skip("copies 64 MiB; set TARN_LONG=1")
-	}
+	tier.OnlyLong(t, "copies 64 MiB")
 	if _, err := received(t.Context(), nil, message.Message{}, bytes.NewReader(make([]byte, maxBody+2))); !errors.Is(err, errTooLarge) {
 		t.Errorf("got %v", err)
 	}

@@ -16,9 +16,7 @@ func TestEveryGroupRuns(t *testing.T) {
 		t.Run(g.Name, func(t *testing.T) {
 			switch g.Name {
 			case "abe":
-				if !tier.Long() {
-					t.Skip("one turn of tkn20's rows takes seconds; set TARN_LONG=1")
-				}
+				tier.OnlyLong(t, "one turn of tkn20's rows takes seconds")
 				fallthrough
 			case "covercrypt", "falcon", "latte", "link":
 				tier.Slow(t)

@@ -13,9 +13,7 @@ import (
 // never one inside the integer sampler. The compiler's listing for arm64 shows
 // them all, from any machine.
 func TestNoProductIsFused(t *testing.T) {
-	if !tier.Long() {
-		t.Skip("set TARN_LONG=1: this compiles part of the standard library for arm64")
-	}
+	tier.OnlyLong(t, "compiles part of the standard library for arm64")
 	// Such a change may leave this machine's code as it was. Listing a folder ties
 	// the cached result of the test to the files in it.
 	packages := []string{".", "./gauss", "./float128"}
