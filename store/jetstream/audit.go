@@ -33,10 +33,10 @@ func (s *Objects) Audit(ctx context.Context) (found []gateway.Omission, err erro
 	return found, err
 }
 
-// An unreadableID is one whose message the server cannot read.
+// An unreadableID is one whose message cannot be read.
 type unreadableID struct {
 	gateway.Omission
-	spare *message
+	old *message // what a repair replaces
 }
 
 func (s *Objects) unreadableIDs(ctx context.Context) (found []unreadableID, _ error) {
@@ -51,7 +51,10 @@ func (s *Objects) unreadableIDs(ctx context.Context) (found []unreadableID, _ er
 		for page := range slices.Chunk(subjects, pageSize) {
 			ids, err := inParallel(len(page), func(i int) (id unreadableID, err error) {
 				err = s.retry(ctx, func(ctx context.Context) (err error) {
-					id.spare, err = s.lastOrDamage(ctx, page[i])
+					id.old, err = s.lastOrDamage(ctx, page[i])
+					if err == nil && id.old.Sequence != 0 {
+						_, err = cursorIn(id.old)
+					}
 					return err
 				})
 				if record.IsDamage(err) {

@@ -174,6 +174,15 @@ func (s *Objects) entryOf(m *message) (gateway.Entry, error) {
 	return e, err
 }
 
+// cursorIn reads the message of an ID.
+func cursorIn(m *message) (uint64, error) {
+	cursor, err := strconv.ParseUint(string(m.Data), 10, 64)
+	if err != nil {
+		return 0, damaged(m, err)
+	}
+	return cursor, nil
+}
+
 func validID(id string) bool { return len(id) > 0 && len(id) <= gateway.MaxIDSize }
 
 // readEntryByID follows the message of an ID, and returns nil if the collection has no such entry.
@@ -182,9 +191,9 @@ func (s *Objects) readEntryByID(ctx context.Context, h record.Head, id string, m
 	if !h.IsCollection() || m.Sequence == 0 {
 		return nil, nil
 	}
-	cursor, err := strconv.ParseUint(string(m.Data), 10, 64)
+	cursor, err := cursorIn(m)
 	if err != nil {
-		return nil, damaged(m, err)
+		return nil, err
 	}
 	if cursor < h.First || cursor > h.Last || h.Next(cursor-1) != cursor {
 		return nil, nil

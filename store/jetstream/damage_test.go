@@ -159,6 +159,35 @@ func TestFlippedBitIsNotTakenForAbsence(t *testing.T) {
 	}
 }
 
+// A server's checksum does not cover the length of a message's headers, which follows its subject.
+func TestDamagedLengthOfHeadersShortensNothing(t *testing.T) {
+	ctx, dir := t.Context(), t.TempDir()
+	s, stop := openIn(t, dir)
+	post(t, s, "c", "1", "2", "3", "4")
+	put(t, s, "x", gateway.Owner{})
+	put(t, s, "last", gateway.Owner{})
+	stop()
+	data := must.Get(os.ReadFile(blockIn(dir)))
+	for subject, change := range map[string]func(uint32) uint32{
+		s.subjects.entry("c", 1): func(n uint32) uint32 { return n + 2 },
+		s.subjects.entry("c", 2): func(n uint32) uint32 { return n - 2 },
+		s.subjects.id("c", "3"):  func(n uint32) uint32 { return n + 1 },
+		s.subjects.head("x"):     func(uint32) uint32 { return 0 },
+	} {
+		length := data[bytes.LastIndex(data, []byte(subject))+len(subject):]
+		binary.LittleEndian.PutUint32(length, change(binary.LittleEndian.Uint32(length)))
+	}
+	must.Succeed(t, os.WriteFile(blockIn(dir), data, 0o600))
+	s, _ = openIn(t, dir)
+	if got := readFeed(t, s); got != "c! c! c3 c4 x! last" {
+		t.Errorf("the feed has %s", got)
+	}
+	must.Get(s.Repair(ctx))
+	must.Get(s.Entry(ctx, "c", "3"))
+	must.Succeed(t, s.Delete(ctx, "c", gateway.Owner{}))
+	expectSound(t, s)
+}
+
 func TestUnreadableCountsAreRepaired(t *testing.T) {
 	ctx, dir := t.Context(), t.TempDir()
 	s, stop := openIn(t, dir)

@@ -198,7 +198,7 @@ func (s *Objects) between(ctx context.Context, after, last uint64, filters ...st
 // nextMessage returns one with a sequence above last if there is none.
 func (s *Objects) nextMessage(ctx context.Context, filter string, after, last uint64) (m *message, err error) {
 	err = s.retry(ctx, func(ctx context.Context) (err error) {
-		m, err = s.stream.GetMsg(ctx, after+1, natsjs.WithGetMsgSubject(filter))
+		m, err = s.get(ctx, query{From: after + 1, Next: filter})
 		if errors.Is(err, natsjs.ErrMsgNotFound) {
 			m, err = &message{Sequence: last + 1}, nil
 		}

@@ -51,13 +51,13 @@ func (s *Objects) mendIDs(ctx context.Context) error {
 			if err != nil && !record.IsDamage(err) {
 				return err
 			}
-			if s.subjects.id(id.Name, e.ID)+spareSuffix == id.spare.Subject {
+			if s.subjects.id(id.Name, e.ID) == strings.TrimSuffix(id.old.Subject, spareSuffix) {
 				cursor = e.Cursor
 			}
 		}
 		// The first message is not purged, as a post that found none would not look at the spare.
 		err = errors.Join(err, s.retry(ctx, func(ctx context.Context) error {
-			_, err := s.publish(ctx, replacing(id.spare, strconv.AppendUint(nil, cursor, 10)))
+			_, err := s.publish(ctx, replacing(id.old, strconv.AppendUint(nil, cursor, 10)))
 			return err
 		}))
 	}

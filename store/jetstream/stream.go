@@ -96,7 +96,7 @@ func transient(err error) bool {
 
 // last returns the message on a subject.
 func (s *Objects) last(ctx context.Context, subject string) (*message, error) {
-	m, err := s.stream.GetLastMsgForSubject(ctx, subject)
+	m, err := s.get(ctx, query{Last: subject})
 	if errors.Is(err, natsjs.ErrMsgNotFound) {
 		return &message{Subject: subject}, nil
 	}

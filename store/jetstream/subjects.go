@@ -54,6 +54,9 @@ func (s subjects) collectionOf(subject string) (name string, ok bool) {
 
 func (s subjects) usage(owner gateway.Owner) string { return string(s) + ".usage." + owner.String() }
 
+// bodies starts the subject of every chunk.
+func (s subjects) bodies() string { return string(s) + ".body." }
+
 func (s subjects) usages() string { return string(s) + ".usage.>" }
 
 // ownerIn reverses usage.
