@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tarn/tarn/internal/test/nettest"
+	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
 // Behind one NAT or proxy, a late message can name an identifier that a neighbour's
@@ -77,4 +78,65 @@ func (w *world) holdAfterMessage1() (release func()) {
 		defer mu.Unlock()
 		released++
 	}
+}
+
+// Were the identifier of a spoilt handshake given out again at once, two slow devices would
+// take turns at spoiling each other's.
+func TestOneLateMessageSpoilsOnlyOneHandshake(t *testing.T) {
+	for way, proxy := range map[string]string{"NAT": "", "proxy": "coap://10.0.0.7"} {
+		simulate(t, "classic", func(w *world) {
+			w.runProxy("10.0.0.7:5683", 0, true)
+			w.slowDownMessage3(400 * time.Millisecond)
+			results := make(chan error, 2)
+			connect := func() {
+				_, err := w.dial(&Client{Proxy: proxy}).Connect(w.Context())
+				results <- err
+			}
+			srv := w.serve(&Server{})
+			go connect()
+			time.Sleep(100 * time.Millisecond)
+			w.crash(srv)
+			w.serve(&Server{})
+			time.Sleep(100 * time.Millisecond)
+			go connect()
+			if err := errors.Join(<-results, <-results); err != nil {
+				w.Errorf("%s: %v", way, err)
+			}
+		})
+	}
+}
+
+// slowDownMessage3 has each client take a while to make what follows its message_1.
+func (w *world) slowDownMessage3(delay time.Duration) {
+	var made sync.Map
+	w.net.SetFilter(func(d nettest.Datagram) bool {
+		payload := parse(d.Data).Payload
+		if d.From.Addr().String() != "10.0.0.2" || len(payload) == 0 || payload[0] == coapmsg.PrefixMessage1 {
+			return true
+		}
+		if _, repeated := made.LoadOrStore(string(payload), true); repeated {
+			return true
+		}
+		d.Data = slices.Clone(d.Data)
+		time.AfterFunc(delay, func() { w.net.Inject(d) })
+		return false
+	})
+}
+
+func TestIdentifierOfASpoiltHandshakeIsHeldBackForAWhile(t *testing.T) {
+	simulate(t, "classic", func(w *world) {
+		w.serve(&Server{})
+		p := w.raw("10.0.0.3:1")
+		spoil := func() (id byte) {
+			h, req := p.open()
+			id = follow(h, p.ask(req)).Payload[0]
+			w.wantCode(p.ask(edhocRequest(append([]byte{id, 0x54}, noise(20)...))), BadRequest)
+			return id
+		}
+		first, second := spoil(), spoil()
+		time.Sleep(10 * time.Minute)
+		if third := spoil(); second == first || third != first {
+			w.Errorf("the identifiers were %x, %x and %x, want the first again only after the wait", first, second, third)
+		}
+	})
 }

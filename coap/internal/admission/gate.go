@@ -114,6 +114,7 @@ func (g *Gate) share(n int) int { return g.cfg.Bytes / 16 * n }
 // Expire drops what has been idle for the exchange lifetime.
 func (g *Gate) Expire() {
 	g.handshakes.open.Expire()
+	g.handshakes.spoilt.Expire()
 	g.connections.unauthenticated.Expire()
 	g.connections.authenticated.Expire()
 	g.accounts.Expire()

@@ -24,7 +24,11 @@ type handshakes struct {
 	allowance   allowance
 	open        quota.Table[string, *handshake] // by our connection identifier
 	preferences preferences
+	spoilt      quota.Table[string, struct{}] // the identifiers that [handshakes.retire] holds back
 }
+
+// maxSpoilt bounds the identifiers that are held back, to some 250 KB.
+const maxSpoilt = 1000
 
 func (t *handshakes) setUp(cfg *Config, bytes, bytesPerPeer int) {
 	t.cfg = cfg
@@ -33,6 +37,8 @@ func (t *handshakes) setUp(cfg *Config, bytes, bytesPerPeer int) {
 	t.open.Total = quota.Caps{Count: cfg.Handshakes, Bytes: bytes}
 	t.open.PerOwner = quota.Caps{Count: cfg.HandshakesPerPeer, Bytes: bytesPerPeer}
 	t.open.TTL, t.open.Dropped = cfg.Timers.Lifetime(), t.dropped
+	t.spoilt.Total.Count, t.spoilt.TTL = maxSpoilt, cfg.Timers.Lifetime()
+	t.spoilt.Dropped = func(id string, _ struct{}, _ quota.Reason) { cfg.Sessions.ReleaseID([]byte(id)) }
 }
 
 // A handshake is one that a server has open.
@@ -215,7 +221,7 @@ func (t *handshakes) step(j *job, h *handshake, msg []byte, combined bool) (mess
 		t.cfg.Events.Began(h.state)
 		out, err = h.state.Next(nil)
 	}
-	if !h.origin.Is(from) && (errors.Is(err, edhoc.ErrAuthentication) || errors.Is(err, edhoc.ErrMalformed)) {
+	if !h.origin.Is(from) && mayBeStray(err) {
 		// Identifiers are soon used again, so this is most likely a late message from a neighbour
 		// behind the same NAT. Its own handshake is gone, and it should start again.
 		out = edhoc.ErrorMessage(coapmsg.DiagnosticUnknownHandshake)
@@ -258,7 +264,7 @@ func (t *handshakes) fail(from messaging.Remote, h *handshake, errorMessage []by
 	t.preferences.learn(from, h.state)
 	session.Discard(h.state)
 	if h.id != nil {
-		t.cfg.Sessions.ReleaseID(h.id)
+		t.retire(h, err)
 	}
 	t.cfg.Events.EDHOC(true, 0, from, errorMessage)
 	t.cfg.Events.Handshake(h.state, nil, err, from, h.began)
@@ -271,6 +277,22 @@ func (t *handshakes) fail(from messaging.Remote, h *handshake, errorMessage []by
 		return edhocResponse(codes.InternalServerError, errorMessage)
 	}
 	return edhocResponse(codes.BadRequest, errorMessage)
+}
+
+// mayBeStray reports whether err is what a message for another handshake would cause.
+func mayBeStray(err error) bool {
+	return errors.Is(err, edhoc.ErrAuthentication) || errors.Is(err, edhoc.ErrMalformed)
+}
+
+// retire frees the identifier of a handshake that has failed. After a stray message the true
+// one is still to come, and would spoil the next handshake in its turn, and so on without
+// end. So that identifier is held back for as long as the handshake could have waited.
+func (t *handshakes) retire(h *handshake, err error) {
+	if h.messages > 1 && mayBeStray(err) {
+		t.spoilt.Put(string(h.id), "", struct{}{}, quota.Overhead)
+	} else {
+		t.cfg.Sessions.ReleaseID(h.id)
+	}
 }
 
 func (t *handshakes) dropped(_ string, h *handshake, why quota.Reason) {
