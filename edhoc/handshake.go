@@ -290,6 +290,10 @@ func (h *Handshake) Abort() {
 // Done reports whether the handshake has finished, so that Session succeeds.
 func (h *Handshake) Done() bool { return h.session != nil }
 
+// Authenticated reports whether the peer has proved who it is. Under method psk, an initiator
+// without message_4 is Done before that.
+func (h *Handshake) Authenticated() bool { return h.authenticated }
+
 // Session returns the result of a finished handshake. Before that there are no keys to be had.
 func (h *Handshake) Session() (*Session, error) {
 	if h.session == nil && h.err == nil {

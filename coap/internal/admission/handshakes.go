@@ -233,8 +233,9 @@ func (t *handshakes) step(j *job, h *handshake, msg []byte, combined bool) (mess
 		return t.fail(from, h, edhoc.ErrorMessage("this handshake does not allow a combined request"), errCombined), nil
 	}
 
-	// This message depends on one of ours, so the peer receives where we sent that.
-	proven := h.messages > 1 && h.origin.Is(from)
+	// This message depends on one of ours, so the peer receives where we sent that. But under
+	// some methods message_2 has no MAC, and a blind guess at it may well pass.
+	proven := h.origin.Is(from) && (h.messages > 2 || h.messages == 2 && h.state.Authenticated())
 	var made *session.Inbound
 	if h.state.Done() {
 		h.id = nil

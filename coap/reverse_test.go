@@ -1,0 +1,42 @@
+package coap
+
+import (
+	"testing"
+
+	"github.com/plgd-dev/go-coap/v3/message"
+	"github.com/plgd-dev/go-coap/v3/message/codes"
+)
+
+// answerBlindly has a server in the reverse flow accept a message_2 that was made for another
+// message_1. Under method psk that has no MAC, and about one in five reads as well formed.
+func (w *world) answerBlindly(p *rawPeer) {
+	w.Helper()
+	other := w.Gateway.Initiate([]byte{0x17})
+	message1, _ := other.Next(nil)
+	message2, _ := w.Sensor.Respond(nil).Next(message1)
+	for range 200 {
+		offer := p.ask(edhocRequest(nil))
+		if offer.Code != codes.Changed {
+			offer = p.ask(edhocRequest(nil, Option{ID: 65000, Value: noise(400)})) // This earns the credit.
+		}
+		id := offer.Payload[len(offer.Payload)-1] // C_I, which is easy to guess
+		if p.ask(edhocRequest(append([]byte{id}, message2...))).Code == codes.Changed {
+			return
+		}
+	}
+	w.Fatal("no message_2 was accepted")
+}
+
+func TestMessage2WithoutAMACProvesNoAddress(t *testing.T) {
+	simulate(t, "pq-psk", func(w *world) {
+		w.serve(&Server{Reverse: true})
+		p := w.raw("10.0.0.3:1")
+		w.answerBlindly(p)
+		for range 1000 {
+			if p.ask(edhocRequest(nil)).Options.HasOption(message.Echo) {
+				return
+			}
+		}
+		w.Error("every empty request was answered with a whole message_1")
+	})
+}
