@@ -1,10 +1,14 @@
 package coap
 
 import (
+	"fmt"
 	"testing"
+	"testing/synctest"
 
 	"github.com/plgd-dev/go-coap/v3/message"
 	"github.com/plgd-dev/go-coap/v3/message/codes"
+
+	"github.com/tarn/tarn/coap/internal/messaging"
 )
 
 // answerBlindly has a server in the reverse flow accept a message_2 that was made for another
@@ -38,5 +42,36 @@ func TestMessage2WithoutAMACProvesNoAddress(t *testing.T) {
 			}
 		}
 		w.Error("every empty request was answered with a whole message_1")
+	})
+}
+
+func TestMessage2WithoutAMACDisplacesNoSession(t *testing.T) {
+	simulate(t, "pq-psk", func(w *world) {
+		srv := w.serve(&Server{Reverse: true, Limits: Limits{SessionsPerPeer: 2}})
+		handshakes := 0
+		c := w.connect(&Client{Reverse: true, Trace: &Trace{Handshake: func(HandshakeInfo) { handshakes++ }}})
+		wantEcho(w.T, c, nil)
+		for port := range 4 {
+			w.answerBlindly(w.raw(fmt.Sprintf("10.0.0.3:%d", port+1)))
+		}
+		wantEcho(w.T, c, noise(10))
+		if held := srv.Stats().Sessions; handshakes != 1 || held != 3 {
+			w.Errorf("the client made %d handshakes and the server has %d sessions, want 1 and 3", handshakes, held)
+		}
+	})
+}
+
+func TestMessage2WithoutAMACAuthenticatesNoConnection(t *testing.T) {
+	simulate(t, "pq-psk", func(w *world) {
+		srv := w.serve(&Server{Reverse: true})
+		c := w.serveStreams(srv).client()
+		c.Reverse = true
+		w.connect(c)
+		before := srv.Stats().UnauthenticatedBytes
+		wantEcho(w.T, c, nil)
+		synctest.Wait()
+		if after := srv.Stats().UnauthenticatedBytes; before-after < messaging.StreamMemory {
+			w.Errorf("strangers held %d bytes before the first request and %d after, want a connection less", before, after)
+		}
 	})
 }

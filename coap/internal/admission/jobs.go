@@ -149,7 +149,7 @@ func (g *Gate) serve(j *job) (message.Message, bool) {
 	default:
 		resp, made = g.handshakes.serve(j, req)
 	}
-	if made != nil {
+	if made != nil && made.Authenticated() {
 		g.connections.authenticate(in.From, made)
 	}
 	if resp.Code != codes.Empty {

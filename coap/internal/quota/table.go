@@ -214,6 +214,18 @@ func (t *Table[K, V]) Remove(key K, value V) bool {
 	return true
 }
 
+// Reassign gives an entry to another owner, if the key still has that value. That
+// owner's oldest entries make room for it.
+func (t *Table[K, V]) Reassign(key K, value V, owner string) {
+	var dropped []drop[K, V]
+	t.mu.Lock()
+	if r := t.byKey[key]; r != none && t.slab.at(r).value == value {
+		dropped, _ = t.put(key, owner, value, t.slab.at(r).size, nil)
+	}
+	t.mu.Unlock()
+	t.report(dropped...)
+}
+
 // Len returns the number of entries.
 func (t *Table[K, V]) Len() int {
 	t.mu.Lock()

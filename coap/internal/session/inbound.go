@@ -28,6 +28,9 @@ type Inbound struct {
 	// Recovery is not nil for a fixed context that cannot change its keys.
 	Recovery *Recovery
 
+	// unauthenticated is set until the first request, if the handshake did not show who the client is.
+	unauthenticated atomic.Bool
+
 	mu       sync.Mutex       // guards the rest
 	proven   messaging.Remote // where the client last showed that it receives
 	latest   messaging.Remote // where its last request came from
@@ -56,6 +59,10 @@ func newInbound(s *Session) *Inbound {
 	}
 	return in
 }
+
+// Authenticated reports false while anyone could have made the session. That is so in the
+// reverse flow under method psk, until the first request.
+func (s *Inbound) Authenticated() bool { return !s.unauthenticated.Load() }
 
 // Recovering reports whether verifying a request may wait for the disk.
 func (s *Inbound) Recovering() bool { return s.Recovery != nil && !s.Recovery.done.Load() }

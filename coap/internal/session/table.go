@@ -109,6 +109,7 @@ func (t *Table) Establish(h *edhoc.Handshake, from messaging.Remote, proven bool
 		return nil, err
 	}
 	in := newInbound(s)
+	in.unauthenticated.Store(!h.Authenticated())
 	in.Arrive(from, proven)
 	if result.Confirmed() {
 		s.Keep()
@@ -138,7 +139,11 @@ func credentialMemory(c *cred.Credential) int {
 }
 
 func (t *Table) add(s *Inbound) bool {
-	if !t.byID.Put(s.ID, s.Peer.ID, s, Memory+credentialMemory(s.Peer.Credential)) {
+	owner := s.Peer.ID
+	if !s.Authenticated() {
+		owner = "" // These displace each other, and not the sessions of the peer that they name.
+	}
+	if !t.byID.Put(s.ID, owner, s, Memory+credentialMemory(s.Peer.Credential)) {
 		t.cleanUp(s, EndedByLimit)
 		return false
 	}
@@ -163,8 +168,13 @@ func (t *Table) Find(h oscore.Header) *Inbound {
 	return nil
 }
 
-// Touch notes that a session is in use.
-func (t *Table) Touch(s *Inbound) { t.byID.Get(s.ID) }
+// Touch notes that a request under a session has been verified.
+func (t *Table) Touch(s *Inbound) {
+	t.byID.Get(s.ID)
+	if s.unauthenticated.CompareAndSwap(true, false) {
+		t.byID.Reassign(s.ID, s, s.Peer.ID)
+	}
+}
 
 // Check ends a session that may no longer be used, and then reports false.
 func (t *Table) Check(s *Inbound) bool {
