@@ -15,6 +15,7 @@ import (
 	"github.com/tarn/tarn/coap/internal/transfer"
 	"github.com/tarn/tarn/internal/test/must"
 	"github.com/tarn/tarn/internal/test/nettest"
+	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
 // longTarget does not fit a datagram, so every request for it goes in outer blocks.
@@ -136,4 +137,28 @@ func TestResponsesInOuterBlocksCountAgainstTheirPeer(t *testing.T) {
 			w.Errorf("%d were dropped for another peer's sake", n)
 		}
 	})
+}
+
+func TestForgedOuterBlockDoesNotEndARetry(t *testing.T) {
+	for _, forgery := range []message.Message{
+		{Code: codes.Continue},
+		{Code: codes.Changed, Options: message.Options{{ID: message.Block1, Value: noise(4)}}},
+		{Code: codes.Changed, Options: message.Options{{ID: coapmsg.OSCORE}, block(message.Block1, 1, false, 1024)}, Payload: noise(20)},
+	} {
+		simulate(t, "classic", func(w *world) {
+			w.serve(&Server{})
+			c, tries := w.connect(&Client{}), 0
+			w.answerInstead(func(m message.Message) bool { return !transfer.Starts(m) }, forgery)
+			err := c.Retry(w.Context(), func() error {
+				if tries++; tries == 2 {
+					w.net.SetFilter(nil)
+				}
+				_, err := c.Put(w.Context(), longTarget, strings.NewReader("x"))
+				return err
+			})
+			if err != nil || tries != 2 {
+				w.Errorf("got %v after %d tries", err, tries)
+			}
+		})
+	}
 }

@@ -72,7 +72,7 @@ func isUnauthenticatedRefusal(err error) bool {
 		return false
 	}
 	_, unprotected := errors.AsType[*exchange.UnprotectedError](err)
-	return unprotected || errors.Is(err, errHandshakeFailed) || errors.Is(err, messaging.ErrReset)
+	return unprotected || errors.Is(err, ErrUnverified) || errors.Is(err, errHandshakeFailed) || errors.Is(err, messaging.ErrReset)
 }
 
 // mayPass reports whether the same request may succeed later with nobody's help.

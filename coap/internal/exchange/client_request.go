@@ -83,7 +83,7 @@ func (r *Request) deliver(ctx context.Context, outer message.Message, slot *rout
 			return nil, &UnprotectedError{m}
 		}
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w: %w", ErrUnverified, err)
 		}
 	}
 	whole := d.Response()
@@ -91,12 +91,13 @@ func (r *Request) deliver(ctx context.Context, outer message.Message, slot *rout
 		return nil, &UnprotectedError{whole}
 	}
 	verified, err := r.verify(whole)
-	if err == nil {
-		r.client.mu.Lock()
-		r.client.fragmented = true
-		r.client.mu.Unlock()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnverified, err)
 	}
-	return verified, err
+	r.client.mu.Lock()
+	defer r.client.mu.Unlock()
+	r.client.fragmented = true
+	return verified, nil
 }
 
 func (r *Request) verify(outer message.Message) (*response, error) {
