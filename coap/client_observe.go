@@ -35,8 +35,9 @@ func maxAge(m message.Message) time.Duration {
 //
 // The client registers again when the session or the socket is replaced, when
 // the server shuts down, when the Content-Format changes, and when a response has
-// passed its Max-Age in silence. It waits out an outage, also at the start, as
-// [Client.Patience] says. A state with the same ETag as the last is not repeated. To know whether
+// passed its Max-Age in silence. It waits out what [Client.Retry] does, also at the start. A body
+// that such a failure cuts short ends in [ErrUnreachable] or [ErrChanged], and the state comes
+// again. Otherwise a state with the same ETag as the last is not repeated. To know whether
 // the last state is still current, set [Request.Fresh].
 //
 // The sequence ends after a response that ends the observation, such as a 4.04
@@ -98,7 +99,7 @@ func (o *observation) run(yield func(*Response) bool) error {
 		}
 	}()
 
-	m, err := o.register(mayPass, nil)
+	m, err := o.register(nil)
 	for err == nil {
 		registered = coapmsg.Has(m.Options, message.Observe) && Code(m.Code).Success()
 		if op.req.Fresh != nil && Code(m.Code).Success() {
@@ -111,7 +112,7 @@ func (o *observation) run(yield func(*Response) bool) error {
 		m, notified = o.next(m)
 		// 4.06 ends a registration whose Content-Format has changed (RFC 7641, Section 4.2).
 		if !notified || m.Code == codes.ServiceUnavailable || m.Code == codes.NotAcceptable {
-			m, err = o.register(notRefused, unavailable(m))
+			m, err = o.register(unavailable(m))
 			registered = err == nil || op.ctx.Err() != nil
 		}
 	}
@@ -143,11 +144,11 @@ func (o *observation) next(last message.Message) (message.Message, bool) {
 	return m, err == nil && trusted
 }
 
-// register asks for the current state and for notifications, and tries again for as long
-// as the error passes the test. If failure is set, it stands for the first try.
-func (o *observation) register(passing func(error) bool, failure error) (m message.Message, err error) {
+// register asks for the current state and for notifications, and waits out an outage.
+// If failure is set, it stands for the first try.
+func (o *observation) register(failure error) (m message.Message, err error) {
 	op := o.op
-	err = op.client.waitOut(op.ctx, passing, func() (err error) {
+	err = op.client.waitOut(op.ctx, func() (err error) {
 		if failure != nil {
 			err, failure = failure, nil
 			return err
@@ -171,9 +172,6 @@ func unavailable(m message.Message) error {
 	}
 	return &StatusError{Code: ServiceUnavailable, Diagnostic: string(m.Payload)}
 }
-
-// notRefused is the test for an observation that has worked, and so is not set up wrongly.
-func notRefused(err error) bool { return !errors.Is(err, ErrRefused) }
 
 // deregister tells the server to stop, and does not try for long: failing that,
 // its next notification is rejected with a Reset (RFC 7641, Section 3.6).

@@ -137,6 +137,9 @@ func (b *responseBody) take(err error) {
 	}
 	if err != nil {
 		b.err = b.op.explain(err)
+		if b.op.notified && !errors.Is(err, ErrChanged) && b.op.client.worthWaiting(b.err) {
+			b.err = marked{b.err, ErrUnreachable} // The observation goes on, and so should its reader.
+		}
 	} else {
 		b.unread = b.download.Data()
 		if b.download.More() {

@@ -320,12 +320,45 @@ func TestObservationOutlastsTheServer(t *testing.T) {
 	})
 }
 
+func TestObservationWaitsOutARefusalOnlyAfterTheServerHasAnswered(t *testing.T) {
+	simulate(t, "classic", func(w *world) {
+		w.serve(&Server{})
+		w.shelf.set("/x", []byte("0"))
+		var told error
+		watcher := watch(w.T, w.dial(&Client{Patience: Patience{Waiting: func(cause error) { told = cause }}}))
+		watcher.want([]byte("0"))
+		trust := new(cred.Set)
+		trust.Replace(w.GatewayTrust)
+		w.GatewayTrust.Replace(new(cred.Set))
+		w.shelf.set("/x", []byte("not to be seen"))
+		wantError(w.T, watch(w.T, w.dial(&Client{})).end(), ErrRefused)
+		time.Sleep(10 * time.Minute)
+		w.shelf.set("/x", []byte("1"))
+		w.GatewayTrust.Replace(trust)
+		watcher.want([]byte("1"))
+		wantError(w.T, told, ErrRefused)
+	})
+}
+
+func TestRefusalInTheMiddleOfAStateCountsAsAnOutage(t *testing.T) {
+	simulate(t, "classic", func(w *world) {
+		w.serve(&Server{})
+		w.shelf.set("/x", noise(3000))
+		for resp, err := range w.dial(&Client{}).Observe(must.Get(NewRequest(w.Context(), GET, "/x", nil))) {
+			w.GatewayTrust.Replace(new(cred.Set))
+			_, err = fetch(resp, err)
+			wantError(w.T, err, ErrUnreachable)
+			break
+		}
+	})
+}
+
 func TestObservationEndsWithTrust(t *testing.T) {
 	for _, side := range []string{"server", "client"} {
 		simulate(t, "classic", func(w *world) {
 			w.serve(&Server{})
 			w.shelf.set("/x", []byte("0"))
-			watcher := watch(w.T, w.dial(&Client{}))
+			watcher := watch(w.T, w.dial(&Client{Patience: Patience{Limit: time.Minute}}))
 			watcher.want([]byte("0"))
 			if side == "server" {
 				w.GatewayTrust.Replace(new(cred.Set))

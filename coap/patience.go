@@ -62,8 +62,12 @@ func (c *Client) Retry(ctx context.Context, try func() error) error {
 	if err != nil {
 		return err
 	}
-	passing := func(err error) bool { return mayPass(err) || running.answered.Load() && isUnauthenticatedRefusal(err) }
-	return running.waitOut(ctx, passing, try)
+	return running.waitOut(ctx, try)
+}
+
+// worthWaiting reports whether [Client.Retry] and [Client.Observe] go on after err.
+func (c *client) worthWaiting(err error) bool {
+	return mayPass(err) || c.answered.Load() && isUnauthenticatedRefusal(err)
 }
 
 // isUnauthenticatedRefusal reports a failure that anyone on the path can cause with one datagram.
@@ -89,6 +93,9 @@ func mayPass(err error) bool {
 	if hint, ok := errors.AsType[*exchange.UnprotectedError](err); ok && hint.RefusesKeys() {
 		return true // The server has lost the session, more often than one request tries.
 	}
+	if _, ok := errors.AsType[*exchange.Challenge](err); ok {
+		return true // Our address has changed, more often than one request tries.
+	}
 	return errors.Is(err, ErrUnreachable) || errors.Is(err, ErrChanged) || errors.Is(err, errSessionLost) ||
 		errors.Is(err, errHandshakeLost) || errors.Is(err, exchange.ErrRestarted) || errors.Is(err, transfer.ErrLost)
 }
@@ -104,8 +111,8 @@ func (e *StatusError) mayPass() bool {
 	return false
 }
 
-// waitOut calls try for as long as its error passes the test.
-func (c *client) waitOut(ctx context.Context, passing func(error) bool, try func() error) error {
+// waitOut calls try for as long as its error is worth waiting out.
+func (c *client) waitOut(ctx context.Context, try func() error) error {
 	way, patience := c.upstreams[0].route, c.cfg.Patience
 	began, longest := time.Now(), way.Timers().AckTimeout
 	told, toldReason := false, false
@@ -114,7 +121,7 @@ func (c *client) waitOut(ctx context.Context, passing func(error) bool, try func
 		if err == nil && told && patience.Back != nil {
 			patience.Back(time.Since(began))
 		}
-		if err == nil || ctx.Err() != nil || errors.Is(err, ErrClientClosed) || !passing(err) {
+		if err == nil || ctx.Err() != nil || errors.Is(err, ErrClientClosed) || !c.worthWaiting(err) {
 			return err
 		}
 		if patience.Limit < 0 {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tarn/tarn/coap/internal/exchange"
 	"github.com/tarn/tarn/edhoc/cred"
 )
 
@@ -51,6 +52,7 @@ func TestRetryWaitsOnlyForWhatMayPass(t *testing.T) {
 		for failure, want := range map[error]time.Duration{
 			ErrUnreachable:                          time.Hour,
 			errHandshakeLost:                        time.Hour,
+			&exchange.Challenge{}:                   time.Hour,
 			&StatusError{Code: GatewayTimeout}:      time.Hour,
 			TryLater(&StatusError{Code: Forbidden}): time.Hour,
 
