@@ -46,3 +46,20 @@ func TestKeysThatRootBringsUpToDateStayWithTheirService(t *testing.T) {
 		}
 	}
 }
+
+func TestAnotherUsersLinkToRootsFileIsNotRoots(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give files away")
+	}
+	link := filepath.Join(t.TempDir(), "user")
+	must.Succeed(t, os.WriteFile(link+".root", nil, 0o600))
+	must.Succeed(t, os.Symlink(link+".root", link))
+	target := must.Get(os.Stat(link))
+	if anotherUsers(link, target) {
+		t.Error("root's own link is another user's")
+	}
+	must.Succeed(t, os.Lchown(link, 1234, 1234))
+	if !anotherUsers(link, target) {
+		t.Error("another user could choose the permissions of root's secret")
+	}
+}
