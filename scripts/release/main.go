@@ -91,26 +91,3 @@ func release(out, version string, chosen []string) error {
 	}
 	return os.WriteFile(sumsFile, sums.Bytes(), 0o666)
 }
-
-// manual returns the pages and what they link to. It goes by patterns, so that a key
-// made while trying an example stays out of the archives.
-func manual(root fs.FS) ([]file, error) {
-	var files []file
-	for _, pattern := range []string{
-		"README.md", "CHANGELOG.md", "SECURITY.md", "CONTRIBUTING.md", "docs/*.md", "docs/*.svg", "api/*.txt",
-		"examples/*.json", "examples/*/*.go", "examples/coldchain/*/main.go", "examples/firmware/_emulator/*mps2*",
-		"examples/fleet/*.toml", "examples/fleet/*.conf", "examples/fleet/*.service",
-		"interop/testdata/*/*.json", "interop/testdata/ibe/*.age", "cmd/tarn/testdata/years.txtar",
-		"proofs/*.pv", "proofs/*.pvl", "proofs/results.txt",
-	} {
-		found, err := matching(root, pattern, "")
-		if err != nil {
-			return nil, err
-		}
-		if len(found) == 0 {
-			return nil, fmt.Errorf("found no %s; run this at the root of the module", pattern)
-		}
-		files = append(files, found...)
-	}
-	return files, nil
-}

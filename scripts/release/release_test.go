@@ -8,9 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
-	"regexp"
 	"testing"
 	"testing/fstest"
 
@@ -48,24 +46,20 @@ func TestAnEntryKeepsItsModeAndContentButNotItsTime(t *testing.T) {
 }
 
 func TestEveryLinkOfThePackedPagesLeadsToAPackedFile(t *testing.T) {
-	packed := fstest.MapFS{}
-	for _, f := range must.Get(manual(os.DirFS("../.."))) {
-		packed[f.name] = &fstest.MapFile{Data: f.data}
-	}
-	localLink := regexp.MustCompile(`\]\(([^):#]+)[)#]`)
-	links := 0
-	for name, page := range packed {
-		if path.Ext(name) != ".md" {
-			continue
+	files := must.Get(manual(os.DirFS("../..")))
+	archive := fstest.MapFS{}
+	for _, f := range files {
+		if archive[f.name] != nil {
+			t.Errorf("%s is packed twice", f.name)
 		}
-		for _, link := range localLink.FindAllStringSubmatch(string(page.Data), -1) {
-			links++
-			if _, err := packed.Stat(path.Join(path.Dir(name), link[1])); err != nil {
-				t.Errorf("%s links to %s, which no pattern in manual matches", name, link[1])
+		archive[f.name] = &fstest.MapFile{}
+	}
+	must.Get(archive.Stat("docs/sizes.svg")) // only a link names it
+	for _, page := range files {
+		for _, target := range links(page) {
+			if _, err := archive.Stat(target); err != nil {
+				t.Errorf("%s links to %s, which is not packed; a folder needs a pattern", page.name, target)
 			}
 		}
-	}
-	if links == 0 {
-		t.Error("found no links")
 	}
 }
