@@ -36,9 +36,10 @@ type Tally struct {
 	Skipped int64
 }
 
-// add counts what was copied of one name. A [Clock]'s records are no one's objects.
+// add counts what was copied of one name. A [Clock]'s records and the copies of headers
+// are in no listing, so they do not count.
 func (t *Tally) add(name string, more Tally) {
-	if !strings.HasPrefix(name, timelinePrefix) {
+	if !strings.HasPrefix(name, timelinePrefix) && !strings.HasPrefix(name, headersPrefix) {
 		*t = Tally{t.Objects + more.Objects, t.Entries + more.Entries, t.Bytes + more.Bytes, t.Skipped + more.Skipped}
 	}
 }

@@ -130,7 +130,10 @@ func TestHeaderLastsAsLongAsItsReadings(t *testing.T) {
 		f.expect(medic, "/objects", "</objects/ward/pulse>;sz=28;entries=1")
 
 		restored := newFixture(t)
-		must.Get(gateway.Restore(t.Context(), restored.Store, bytes.NewReader(backupOf(t, objects.Store))))
+		tally := must.Get(gateway.Restore(t.Context(), restored.Store, bytes.NewReader(backupOf(t, objects.Store))))
+		if tally != (gateway.Tally{Entries: 1, Bytes: 28}) {
+			t.Errorf("one reading and the copy of its header count as %+v", tally)
+		}
 		restored.expect(medic, fmt.Sprint("/objects/ward/pulse?id=", reading(0).Series), string(reading(0).Header))
 
 		pass(2 * time.Minute)
