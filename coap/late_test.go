@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/internal/test/nettest"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
@@ -138,5 +139,16 @@ func TestIdentifierOfASpoiltHandshakeIsHeldBackForAWhile(t *testing.T) {
 		if third := spoil(); second == first || third != first {
 			w.Errorf("the identifiers were %x, %x and %x, want the first again only after the wait", first, second, third)
 		}
+	})
+}
+
+func TestErrorFromAProvenNeighbourEndsNoHandshake(t *testing.T) {
+	simulate(t, "classic", func(w *world) {
+		w.serve(&Server{})
+		neighbour, p := w.raw("10.0.0.3:2").handshake(), w.raw("10.0.0.3:1")
+		h, req := p.open()
+		message3 := follow(h, p.ask(req))
+		neighbour.ask(edhocRequest(slices.Concat(message3.Payload[:1], edhoc.ErrorMessage("late"))))
+		w.wantCode(p.ask(message3), Changed)
 	})
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 
 	"github.com/tarn/tarn/coap/internal/messaging"
+	"github.com/tarn/tarn/edhoc"
+	"github.com/tarn/tarn/internal/test/must"
 )
 
 // answerBlindly has a server in the reverse flow accept a message_2 that was made for another
@@ -23,8 +25,10 @@ func (w *world) answerBlindly(p *rawPeer) {
 		if offer.Code != codes.Changed {
 			offer = p.ask(edhocRequest(nil, Option{ID: 65000, Value: noise(400)})) // This earns the credit.
 		}
-		id := offer.Payload[len(offer.Payload)-1] // C_I, which is easy to guess
-		if p.ask(edhocRequest(append([]byte{id}, message2...))).Code == codes.Changed {
+		reader := w.Sensor.Respond(nil)
+		must.Get(reader.Next(offer.Payload))
+		id, _ := reader.PeerConnID() // It is the shortest that is free, and so easy to guess.
+		if p.ask(edhocRequest(append(edhoc.AppendConnID(nil, id), message2...))).Code == codes.Changed {
 			return
 		}
 	}

@@ -101,3 +101,16 @@ func TestAPlaceOrACountOutOfRangeIsIgnored(t *testing.T) {
 		}
 	}
 }
+
+func TestARequestForAKeyThatComesTooLateIsIgnored(t *testing.T) {
+	p, old, _ := changingKeys("classic", 3)
+	p[Initiator].SendEAD = func(c EADContext) ([]EAD, error) {
+		if c.Message != 3 {
+			return nil, nil
+		}
+		return []EAD{{Label: labelKeyChoice, Value: []byte{0}}}, nil
+	}
+	if session := must.Get(p.start().finish().side[Responder].Session()); !session.Local().Equal(old.Credential()) {
+		t.Error("the session is put down to a key that the server did not use")
+	}
+}

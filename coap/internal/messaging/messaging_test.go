@@ -58,3 +58,26 @@ func TestSizeBoundsBothEncodings(t *testing.T) {
 		}
 	})
 }
+
+// A retransmission that came later would no longer be known as a duplicate.
+func TestLongRoundTripKeepsRetransmissionsWithinTheLifetime(t *testing.T) {
+	for retransmits := range 10 {
+		timers := Timers{2 * time.Second, retransmits, time.Hour}
+		var last time.Duration
+		wait := timers.firstWait(time.Hour)
+		for range retransmits {
+			last, wait = last+wait, timers.nextWait(wait)
+		}
+		if last+maxLatency > timers.Lifetime() {
+			t.Errorf("the last of %d retransmissions leaves after %v, and the lifetime is %v", retransmits, last, timers.Lifetime())
+		}
+	}
+}
+
+func TestAnswerThatMayBeToARetransmissionMeasuresNoRoundTrip(t *testing.T) {
+	for sent, want := range map[int]bool{1: true, 2: false} {
+		if _, ok := (&Exchange{sent: sent}).RoundTrip(); ok != want {
+			t.Errorf("after %d transmissions the round trip counts: %v", sent, ok)
+		}
+	}
+}
