@@ -24,7 +24,7 @@ func TestLateMessageThatMeetsANeighboursHandshakeIsNoRefusal(t *testing.T) {
 }
 
 func (w *world) meetNeighbour(proxy string) {
-	w.runProxy("10.0.0.7:5683", 0, true)
+	w.runProxy(0, true)
 	release := w.holdAfterMessage1()
 	connect := func(result chan<- error) {
 		_, err := w.dial(&Client{Proxy: proxy}).Connect(w.Context())
@@ -51,7 +51,7 @@ func TestRefusalThroughAProxyIsDoubtedOnlyOnce(t *testing.T) {
 		w.GatewayTrust.Replace(newPair("classic").GatewayTrust) // another key with the sensor's kid
 		handshakes := 0
 		w.serve(&Server{})
-		w.runProxy("10.0.0.7:5683", 0, true)
+		w.runProxy(0, true)
 		client := w.dial(&Client{Proxy: "coap://10.0.0.7", Trace: &Trace{Handshake: func(HandshakeInfo) { handshakes++ }}})
 		if _, err := client.Connect(w.Context()); !errors.Is(err, ErrRefused) || handshakes != 2 {
 			w.Errorf("got %v after %d handshakes, want a refusal after 2", err, handshakes)
@@ -86,7 +86,7 @@ func (w *world) holdAfterMessage1() (release func()) {
 func TestOneLateMessageSpoilsOnlyOneHandshake(t *testing.T) {
 	for way, proxy := range map[string]string{"NAT": "", "proxy": "coap://10.0.0.7"} {
 		simulate(t, "classic", func(w *world) {
-			w.runProxy("10.0.0.7:5683", 0, true)
+			w.runProxy(0, true)
 			w.slowDownMessage3(400 * time.Millisecond)
 			results := make(chan error, 2)
 			connect := func() {

@@ -376,8 +376,8 @@ func TestIdleAndDeafConnectionsHarmNobody(t *testing.T) {
 // are one endpoint. With a block size it refuses longer requests, and has the
 // server cut protected responses, so that both travel in outer blocks. It finds
 // a path either only in Proxy-Uri, as libcoap does, or only in Uri-Path, as aiocoap does.
-func (w *world) runProxy(address string, blockSize int, takesURI bool) {
-	front, back := w.net.Listen(address), w.net.Listen("10.0.0.7:0")
+func (w *world) runProxy(blockSize int, takesURI bool) {
+	front, back := w.net.Listen("10.0.0.7:5683"), w.net.Listen("10.0.0.7:0")
 	w.Cleanup(func() { front.Close(); back.Close() })
 	var clients sync.Map // by token, and by the ID of a message sent to them
 	each := func(pc net.PacketConn, handle func(message.Message, net.Addr)) {
@@ -441,7 +441,7 @@ func TestThroughAForwardProxy(t *testing.T) {
 		t.Run(strconv.Itoa(blockSize), func(t *testing.T) {
 			simulate(t, "pq-sig", func(w *world) {
 				w.serve(&Server{})
-				w.runProxy("10.0.0.7:5683", blockSize, blockSize == 0)
+				w.runProxy(blockSize, blockSize == 0)
 				w.net.SetFilter(func(d nettest.Datagram) bool {
 					if d.To == serverAddr && d.From.Addr().String() != "10.0.0.7" || bytes.Contains(d.Data, []byte("secret")) {
 						w.Errorf("from %v to %v: %q", d.From, d.To, d.Data)
