@@ -91,7 +91,7 @@ func explainExchange(err error) error {
 	case answered && status.Code == coap.NotFound:
 		return withHint(err, `a gateway keeps things at /objects/NAME, and "tarn initiator get" of /objects lists them`)
 	case errors.Is(err, coap.ErrRefused) && fromPeer:
-		return explainRefusal(err, "the responder needs this key's .cred file in its --trust")
+		return explainRefusal(err, "the responder needs this key's .cred file in its --trust, or the other half of a pre-shared key in its --key")
 	case errors.Is(err, coap.ErrRefused):
 		return explainRefusal(err, "check the URL, and that --trust and --peer name that responder")
 	case fromPeer && (reported.Suites != nil || reported.Diagnostic == edhoc.DiagnosticMethod):
