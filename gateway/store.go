@@ -95,7 +95,8 @@ type Store interface {
 	// that is higher, and later entries count on. A Restored entry keeps its Cursor
 	// if that is above the collection's last. The next that does not leaves a gap
 	// for those that the backup lacked: up to the clock, or of at least 2^32 if
-	// the clock is behind.
+	// the clock is behind. A store may bound the [Gaps] of a collection, and report
+	// the entries that a backup lacks beyond those as [ErrDamaged].
 	//
 	// If the collection holds an entry's ID already, even from the same call, that
 	// entry is not added: it gets the other's cursor if the data is the same, whatever its

@@ -173,29 +173,22 @@ func (r *rebuild) copyObject(h head) error {
 // format can make it count 2^63 that it never had.
 const maxLostInARow = 1 << 20
 
-// copyCollection keeps every cursor, since readers hold them. A run of lost entries becomes a
-// gap while the head has room for one. After that they stay in the collection, as lost.
+// copyCollection keeps every cursor as a restore does, since readers hold them.
 func (r *rebuild) copyCollection(ctx context.Context, h head) error {
 	const batchBytes, entryBytes = 1 << 20, 128
-	var batch []copied
-	var lost []uint64 // the cursors since the last entry that could be read
+	var batch []gateway.Entry
+	var lost int // since the last entry that could be read
 	var damage error
-	count, gaps, size := uint64(0), h.Gaps.Len(), 0
-	for cursor := uint64(0); cursor < h.Last && len(lost) < maxLostInARow; {
+	count, size := uint64(0), 0
+	for cursor := uint64(0); cursor < h.Last && lost < maxLostInARow; {
 		cursor = h.Next(cursor)
 		e, err := r.from.entry(h, cursor)
 		if err != nil {
-			damage, lost = cmp.Or(damage, err), append(lost, cursor)
+			damage, lost = cmp.Or(damage, err), lost+1
 			continue
 		}
-		if len(lost) > 0 && count > 0 {
-			gaps++
-		}
-		if gaps <= record.MaxGaps || count == 0 {
-			lost = nil
-		}
 		e.Restored = true
-		batch, size, count, lost = append(batch, copied{e, lost}), size+entryBytes+len(e.Data), count+1, nil
+		batch, size, count, lost = append(batch, e), size+entryBytes+len(e.Data), count+1, 0
 		if size >= batchBytes {
 			if err := cmp.Or(r.append(h, batch, true), ctx.Err()); err != nil {
 				return err
@@ -203,7 +196,7 @@ func (r *rebuild) copyCollection(ctx context.Context, h head) error {
 			batch, size = nil, 0
 		}
 	}
-	if err := r.append(h, batch, r.leap || h.Restored || len(lost) > 0); err != nil {
+	if err := r.append(h, batch, r.leap || h.Restored || lost > 0); err != nil {
 		return err
 	}
 	if damage != nil {
@@ -212,26 +205,12 @@ func (r *rebuild) copyCollection(ctx context.Context, h head) error {
 	return nil
 }
 
-// A copied is an entry, with the cursors of those just before it that are to stay as lost.
-type copied struct {
-	gateway.Entry
-	lost []uint64
-}
-
 // append copies entries as they are. The State gets one at a time, since it would take the
 // second of two with the same ID for a repetition, and damage can have let both in.
-func (r *rebuild) append(h head, batch []copied, leap bool) error {
+func (r *rebuild) append(h head, batch []gateway.Entry, leap bool) error {
 	return r.to.change(h.Name, h.Owner, func(c *change) error {
-		c.KeepCursors = true
-		count := func(e gateway.Entry) record.Appended {
-			appended, _ := c.Append(h.Name, h.Owner, []gateway.Entry{e}, gateway.Quota{}, func(int) (*gateway.Entry, error) { return nil, nil })
-			return appended
-		}
 		for _, e := range batch {
-			for _, cursor := range e.lost {
-				count(gateway.Entry{Cursor: cursor, ID: "lost", Writer: h.WriterOf(cursor), Added: c.Head.Modified, Restored: true})
-			}
-			appended := count(e.Entry)
+			appended, _ := c.Append(h.Name, h.Owner, []gateway.Entry{e}, gateway.Quota{}, func(int) (*gateway.Entry, error) { return nil, nil })
 			if appended.Refusal != nil {
 				return record.Damaged("an entry is not valid: %w", appended.Refusal)
 			}

@@ -2,6 +2,8 @@ package storetest
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -71,6 +73,35 @@ func restoreReusesNoCursor(s *suite) {
 	s.expect(s.a.Delete(s.Context(), "c", alice), nil)
 	s.expect(s.put("x", alice, nil, gateway.Quota{Items: 1}), nil)
 	s.expect(s.put("y", alice, nil, gateway.Quota{Items: 1}), gateway.ErrQuota)
+}
+
+// A store may bound the gaps that it records, and report the entries of the others as lost.
+func restoreKeepsEveryCursor(s *suite) {
+	const last, leap = 2*1030 + 1, 1 << 40
+	restored := func(cursor uint64, expires time.Time) gateway.Entry {
+		return gateway.Entry{Cursor: cursor, ID: strconv.FormatUint(cursor, 10), Expires: expires, Restored: true}
+	}
+	var entries []gateway.Entry
+	for cursor := uint64(1); cursor <= last; cursor += 2 {
+		entries = append(entries, restored(cursor, epoch))
+	}
+	_, err := s.a.Append(s.Context(), "c", alice, append(entries, restored(leap, epoch.Add(time.Hour))), unlimited)
+	s.expect(err, nil)
+	var got []string
+	for e, err := range s.b.Entries(s.Context(), "c", last-4) {
+		if !errors.Is(err, gateway.ErrDamaged) {
+			s.expect(err, nil)
+			got = append(got, fmt.Sprint(e.ID, " at ", e.Cursor))
+		}
+	}
+	if want := []string{"2059 at 2059", "2061 at 2061", "1099511627776 at 1099511627776"}; !slices.Equal(got, want) {
+		s.Fatalf("after %d come %q", last-4, got)
+	}
+
+	s.expect(s.a.Expire(s.Context(), epoch), nil)
+	s.expectCursors(0, leap)
+	s.expect(s.put("x", alice, nil, gateway.Quota{Items: 2}), nil)
+	s.expect(s.put("y", alice, nil, gateway.Quota{Items: 2}), gateway.ErrQuota)
 }
 
 func entryFollowsAnother(s *suite) {

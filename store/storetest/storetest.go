@@ -39,6 +39,7 @@ func Run(t *testing.T, open func(*testing.T) (a, b gateway.Store)) {
 		"cursors cannot wrap":                    cursorsCannotWrap,
 		"a slow clock reuses no cursor":          slowClockReusesNoCursor,
 		"a restore reuses no cursor":             restoreReusesNoCursor,
+		"a restore keeps every cursor":           restoreKeepsEveryCursor,
 		"an entry can require an earlier one":    entryFollowsAnother,
 		"a series' header outlasts its entry":    headerOutlastsItsEntry,
 		"an ID is stored once":                   anIDIsStoredOnce,

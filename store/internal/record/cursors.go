@@ -1,6 +1,7 @@
 package record
 
 import (
+	"fmt"
 	"math/rand/v2"
 
 	"github.com/tarn/tarn/gateway"
@@ -8,9 +9,14 @@ import (
 )
 
 const (
-	// MaxGaps keeps a Head small, however many entries a backup lacks.
-	// Beyond it, restored entries are numbered on without a gap.
+	// MaxGaps keeps a Head small, however many entries a backup lacks. Beyond it, the
+	// collection goes on counting those entries, and a read reports them as lost.
 	MaxGaps = 1024
+	// maxLost is the longest such run, since readers and sweeps try each of its cursors.
+	// A longer one, such as the leap after an earlier restore, is a gap all the same.
+	maxLost = 4096
+	// gapLimit bounds those too. A Head then still fits in the 64 KiB of headers that NATS allows.
+	gapLimit = 2 * MaxGaps
 
 	// blindLeap is more entries than a collection gains between two backups.
 	blindLeap = 1 << 32
@@ -21,9 +27,9 @@ const (
 // e.Cursor is the time, or for a restored entry the cursor that it had before.
 func (s *State) nextCursor(e *gateway.Entry) uint64 {
 	switch h := s.Head; {
-	case e.Restored && e.Cursor > h.Last && (s.KeepCursors || h.Gaps.Len() < MaxGaps):
+	case e.Restored && e.Cursor > h.Last:
 		return e.Cursor
-	case e.Restored && e.Cursor > h.Last, h.Exists() && !h.Restored:
+	case h.Exists() && !h.Restored:
 		return h.Last + 1
 	case h.Restored && e.Cursor <= h.Last:
 		// The clock is behind, so it does not show how far the lost entries went. The
@@ -34,11 +40,17 @@ func (s *State) nextCursor(e *gateway.Entry) uint64 {
 }
 
 // extend makes cursor the collection's last.
-func (h *Head) extend(cursor uint64) {
-	if h.Last != 0 && cursor != h.Last+1 {
+func (h *Head) extend(cursor uint64, restored bool) error {
+	switch missing := cursor - h.Last - 1; {
+	case h.Last == 0 || missing == 0:
+	case restored && h.Gaps.Len() >= MaxGaps && missing <= maxLost: // they count as lost
+	case restored && h.Gaps.Len() >= gapLimit:
+		return fmt.Errorf("a collection's cursors have at most %d gaps", gapLimit)
+	default:
 		h.Gaps = h.Gaps.With(h.Last, cursor)
 	}
 	h.Last = cursor
+	return nil
 }
 
 // startAt makes cursor the collection's first.

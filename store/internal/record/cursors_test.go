@@ -28,11 +28,24 @@ func TestGoldenRetired(t *testing.T) {
 
 func TestGapsOfARestoreAreBounded(t *testing.T) {
 	var s State
-	const entries = MaxGaps + 10
-	for i := range uint64(entries) {
-		must.Succeed(t, s.appendOne("c", gateway.Owner{}, &gateway.Entry{Cursor: 1 + 2*i, ID: "x", Restored: true}, nil, gateway.Quota{}))
+	skip := func(missing uint64, restored bool) error {
+		cursor := s.Head.Last + missing + 1
+		err := s.appendOne("c", gateway.Owner{}, &gateway.Entry{Cursor: cursor, ID: "x", Restored: restored}, nil, gateway.Quota{})
+		if err == nil && s.Head.Last != cursor {
+			t.Fatalf("the cursor %d became %d", cursor, s.Head.Last)
+		}
+		return err
 	}
-	if h := s.Head; h.Gaps.Len() != MaxGaps || h.Count() != entries || !h.Restored {
-		t.Errorf("%d entries have %d gaps; restored: %v", h.Count(), h.Gaps.Len(), h.Restored)
+	for range 1 + MaxGaps {
+		must.Succeed(t, skip(1, true))
+	}
+	for range gapLimit - MaxGaps {
+		must.Succeed(t, skip(maxLost+1, true))
+	}
+	must.Fail(t, skip(maxLost+1, true), "at most 2048 gaps")
+	must.Succeed(t, skip(maxLost, true))
+	must.Succeed(t, skip(1, false)) // a post is never refused, and loses nothing
+	if h := s.Head; h.Gaps.Len() != gapLimit+1 || h.Count() != gapLimit+3+maxLost {
+		t.Errorf("%d entries have %d gaps", h.Count(), h.Gaps.Len())
 	}
 }

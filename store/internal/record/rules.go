@@ -28,8 +28,6 @@ type State struct {
 	Retired uint64
 	Price   Price
 	Room    Room
-	// KeepCursors lifts MaxGaps, for a caller that bounds the gaps itself.
-	KeepCursors bool
 }
 
 // Put makes next the Head.
@@ -141,7 +139,9 @@ func (s *State) appendOne(name string, owner gateway.Owner, e, earlier *gateway.
 		e.Writer = owner
 	}
 	next.credit(cursor, e.Writer)
-	next.extend(cursor)
+	if err := next.extend(cursor, e.Restored); err != nil {
+		return err
+	}
 	next.Modified, next.Restored = e.Added, e.Restored && cursor <= e.Cursor
 	next.Size += int64(len(e.Data))
 	e.Cursor = cursor
