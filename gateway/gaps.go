@@ -17,6 +17,17 @@ func (g Gaps) With(below, above uint64) Gaps {
 	return Gaps(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64([]byte(g), below), above))
 }
 
+// From returns the gaps that lie above the entry with the given cursor.
+func (g Gaps) From(cursor uint64) Gaps {
+	for below := range g.All() {
+		if below >= cursor {
+			break
+		}
+		g = g[gapSize:]
+	}
+	return g
+}
+
 // All yields the cursors below and above each gap.
 func (g Gaps) All() iter.Seq2[uint64, uint64] {
 	return func(yield func(below, above uint64) bool) {

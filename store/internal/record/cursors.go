@@ -55,13 +55,7 @@ func (h *Head) extend(cursor uint64, restored bool) error {
 
 // startAt makes cursor the collection's first.
 func (h *Head) startAt(cursor uint64) {
-	var kept gateway.Gaps
-	for below, above := range h.Gaps.All() {
-		if below >= cursor {
-			kept = kept.With(below, above)
-		}
-	}
-	h.First, h.Gaps = cursor, kept
+	h.First, h.Gaps = cursor, h.Gaps.From(cursor)
 	h.forgetWriters(cursor)
 }
 

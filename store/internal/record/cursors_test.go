@@ -49,3 +49,14 @@ func TestGapsOfARestoreAreBounded(t *testing.T) {
 		t.Errorf("%d entries have %d gaps", h.Count(), h.Gaps.Len())
 	}
 }
+
+// A sweep does this for every entry, while other writers wait.
+func TestDroppingAnEntryCopiesNoGaps(t *testing.T) {
+	var h Head
+	for i := range uint64(MaxGaps) {
+		must.Succeed(t, h.extend(1+2*i, true))
+	}
+	if n := testing.AllocsPerRun(1, func() { h.startAt(h.Next(h.First + 1)) }); n > 2 || h.Gaps.Len() != MaxGaps-3 {
+		t.Errorf("%v allocations left %d gaps", n, h.Gaps.Len())
+	}
+}
