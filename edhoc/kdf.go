@@ -77,7 +77,7 @@ func (a *hashAlgorithm) newPRK(key []byte) *prk {
 // setKey takes a key of at most maxHashSize bytes, and overwrites the one before.
 func (k *prk) setKey(key []byte) {
 	if k.hash.sha2 == nil {
-		k.kmac = kmac.New(key, "")
+		k.kmac.Start(key, "")
 		return
 	}
 	k.wipeHMAC()

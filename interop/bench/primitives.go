@@ -119,7 +119,7 @@ func (s *symmetric) hash(data []byte) {
 
 func (s *symmetric) key() {
 	if s.sha2 == nil {
-		s.kmac = kmac.New(s.buffer[:s.size], "")
+		s.kmac.Start(s.buffer[:s.size], "")
 	} else {
 		s.hmac = hmac.New(s.sha2, s.buffer[:s.size])
 	}

@@ -12,18 +12,19 @@ import (
 const rate = 136
 
 // A MAC is a KMAC256 computation in progress. Assigning one copies it, which
-// lets a key be absorbed once and used many times.
+// lets a key be absorbed once and used many times. The zero value needs [MAC.Start].
 type MAC struct {
 	state sha3.SHAKE
-	ended bool
+	keyed bool
 }
 
 // plain has absorbed the empty customisation string, at one permutation.
 var plain = *sha3.NewCSHAKE256([]byte("KMAC"), nil)
 
-// New starts a MAC under key with a customisation string, which may be empty.
-func New(key []byte, customisation string) MAC {
-	m := MAC{state: plain}
+// Start begins a MAC under key with a customisation string, which may be empty. It works
+// in place, since returning a MAC would leave behind a copy from which the key follows.
+func (m *MAC) Start(key []byte, customisation string) {
+	m.state, m.keyed = plain, true
 	if customisation != "" {
 		m.state = *sha3.NewCSHAKE256([]byte("KMAC"), []byte(customisation))
 	}
@@ -33,13 +34,12 @@ func New(key []byte, customisation string) MAC {
 	m.Write(key)
 	clear(head)
 	m.Write(buf[:(rate-(len(head)+len(key))%rate)%rate])
-	return m
 }
 
 // Write adds p to the message.
 func (m *MAC) Write(p []byte) {
-	if m.ended { // It would go on without a key.
-		panic("kmac: used after Sum")
+	if !m.keyed { // It would go on as a plain hash.
+		panic("kmac: used without a key")
 	}
 	m.state.Write(p)
 }
@@ -51,7 +51,7 @@ func (m *MAC) Sum(out []byte) {
 	left := leftEncode(buf[:0], 8*uint64(len(out)))
 	m.Write(append(left[1:], left[0])) // right_encode
 	m.state.Read(out)
-	*m = MAC{ended: true}
+	*m = MAC{}
 }
 
 func leftEncode(b []byte, n uint64) []byte {

@@ -26,7 +26,8 @@ func TestMatchesOpenSSL(t *testing.T) {
 		{131, 5, "", "b8c1e295b97f3163198fb24cce"},
 		{200, 136, "tarn", "f2fc84464d5cb87b68ac49dfc116a51a10a79c3d872b2503ec97b7e0e351c467f8"},
 	} {
-		keyed := New(pattern(c.key), c.customisation)
+		var keyed MAC
+		keyed.Start(pattern(c.key), c.customisation)
 		for range 2 {
 			m, got := keyed, make([]byte, len(c.want)/2)
 			m.Write(pattern(c.message))
@@ -39,9 +40,10 @@ func TestMatchesOpenSSL(t *testing.T) {
 }
 
 func TestSumOverwritesTheState(t *testing.T) {
-	m := New(pattern(32), "")
+	var m MAC
+	m.Start(pattern(32), "")
 	m.Sum(make([]byte, 32))
-	if !reflect.ValueOf(m.state).IsZero() {
+	if !reflect.ValueOf(m).IsZero() {
 		t.Error("the state outlasts the computation")
 	}
 	defer func() {

@@ -216,8 +216,10 @@ func (c Codec) MAC(key *[MACKeySize]byte, k *UserKey) []byte {
 			}
 		}
 	}
-	mac, sum := kmac.New(key[:], "USK signature"), make([]byte, MACSize)
+	var mac kmac.MAC
+	mac.Start(key[:], "USK signature")
 	mac.Write(message)
+	sum := make([]byte, MACSize)
 	mac.Sum(sum)
 	return sum
 }
