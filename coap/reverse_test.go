@@ -2,6 +2,7 @@ package coap
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -77,5 +78,32 @@ func TestMessage2WithoutAMACAuthenticatesNoConnection(t *testing.T) {
 		if after := srv.Stats().UnauthenticatedBytes; before-after < messaging.StreamMemory {
 			w.Errorf("strangers held %d bytes before the first request and %d after, want a connection less", before, after)
 		}
+	})
+}
+
+func TestMessage2WithoutAMACIsNotReportedInThePeersName(t *testing.T) {
+	simulate(t, "pq-psk", func(w *world) {
+		var established, ended atomic.Int32
+		srv := w.serve(&Server{Reverse: true, Limits: Limits{SessionsPerPeer: 1}, Trace: &Trace{
+			Handshake: func(h HandshakeInfo) {
+				if h.Peer != nil {
+					established.Add(1)
+				}
+			},
+			SessionEnd: func(SessionInfo, EndReason) { ended.Add(1) },
+		}})
+		want := func(n int) {
+			w.Helper()
+			if listed := len(srv.Sessions()); int(established.Load()) != n || listed != n || ended.Load() != 0 {
+				w.Errorf("%d sessions were reported, %d listed and %d ended, want %d, %[4]d and 0", established.Load(), listed, ended.Load(), n)
+			}
+		}
+		w.answerBlindly(w.raw("10.0.0.3:1"))
+		w.answerBlindly(w.raw("10.0.0.3:2"))
+		want(0)
+		c := w.connect(&Client{Reverse: true})
+		wantEcho(w.T, c, nil)
+		wantEcho(w.T, c, nil)
+		want(1)
 	})
 }

@@ -157,7 +157,7 @@ func (srv *Server) Close() error {
 }
 
 // Sessions returns the established sessions, those idle longest first, and then
-// the fixed contexts.
+// the fixed contexts. It leaves out those whose client has yet to prove who it is.
 func (srv *Server) Sessions() []SessionInfo {
 	s, err := srv.start()
 	if err != nil {
@@ -165,7 +165,9 @@ func (srv *Server) Sessions() []SessionInfo {
 	}
 	var infos []SessionInfo
 	for _, ss := range append(s.sessions.Established(), s.sessions.Fixed()...) {
-		infos = append(infos, sessionInfo(ss.Session, ss.Latest()))
+		if ss.Authenticated() {
+			infos = append(infos, sessionInfo(ss.Session, ss.Latest()))
+		}
 	}
 	return infos
 }

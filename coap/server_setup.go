@@ -88,7 +88,9 @@ func (s *server) loadSessions() (err error) {
 		if why == session.EndedByLimit {
 			s.report.Refused(event.LimitSessions)
 		}
-		s.report.sessionEnded(ss.Session, ss.Latest(), why)
+		if ss.Authenticated() { // Otherwise its start was not reported either.
+			s.report.sessionEnded(ss.Session, ss.Latest(), why)
+		}
 	})
 	for _, fc := range cfg.Fixed {
 		if err := s.sessions.AddFixed(fc.Name, fc.Context); err != nil {

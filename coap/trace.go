@@ -20,7 +20,9 @@ type Trace struct {
 	EDHOC func(EDHOCMessage)
 	// Message sees the plaintext of each protected message.
 	Message func(Message)
-	// Handshake is called when a handshake succeeds or fails.
+	// Handshake is called when a handshake succeeds or fails. In the reverse flow under
+	// method psk without message_4, it succeeds for the server with the client's first
+	// request, since nothing before that shows who the client is.
 	Handshake func(HandshakeInfo)
 	// SessionEnd is called when a session ends, other than by Close.
 	SessionEnd func(SessionInfo, EndReason)

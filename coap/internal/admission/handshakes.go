@@ -242,7 +242,7 @@ func (t *handshakes) step(j *job, h *handshake, msg []byte, combined bool) (mess
 		if made, err = t.cfg.Sessions.Establish(h.state, from, proven); err != nil {
 			return t.fail(from, h, edhoc.ErrorMessage("no session can be made"), err), nil
 		}
-		t.cfg.Events.Handshake(h.state, made.Session, nil, from, h.began)
+		made.WhenAuthenticated(func() { t.cfg.Events.Handshake(h.state, made.Session, nil, from, h.began) })
 	}
 	if proven {
 		t.allowance.giveBack(from, j.account.prove())

@@ -36,6 +36,7 @@ type Inbound struct {
 	latest   messaging.Remote // where its last request came from
 	addr     net.Addr         // that address, once it has been asked for
 	notified int64            // the latest Observe number, before it is cut to 24 bits
+	announce func()           // what [Inbound.WhenAuthenticated] has put off
 }
 
 // A Recovery is the state of a fixed context whose replay window may be lost
@@ -63,6 +64,27 @@ func newInbound(s *Session) *Inbound {
 // Authenticated reports false while anyone could have made the session. That is so in the
 // reverse flow under method psk, until the first request.
 func (s *Inbound) Authenticated() bool { return !s.unauthenticated.Load() }
+
+// WhenAuthenticated calls f now if the session is authenticated, and otherwise at its
+// first request, if that ever comes. Call it at most once.
+func (s *Inbound) WhenAuthenticated(f func()) {
+	s.mu.Lock()
+	s.announce = f
+	s.mu.Unlock()
+	if s.Authenticated() {
+		s.announceOnce()
+	}
+}
+
+func (s *Inbound) announceOnce() {
+	s.mu.Lock()
+	f := s.announce
+	s.announce = nil
+	s.mu.Unlock()
+	if f != nil {
+		f()
+	}
+}
 
 // Recovering reports whether verifying a request may wait for the disk.
 func (s *Inbound) Recovering() bool { return s.Recovery != nil && !s.Recovery.done.Load() }

@@ -173,6 +173,7 @@ func (t *Table) Touch(s *Inbound) {
 	t.byID.Get(s.ID)
 	if s.unauthenticated.CompareAndSwap(true, false) {
 		t.byID.Reassign(s.ID, s, s.Peer.ID)
+		s.announceOnce()
 	}
 }
 
