@@ -10,6 +10,7 @@ import (
 
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/internal/test/nettest"
+	"github.com/tarn/tarn/internal/test/tier"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
@@ -150,5 +151,24 @@ func TestErrorFromAProvenNeighbourEndsNoHandshake(t *testing.T) {
 		message3 := follow(h, p.ask(req))
 		neighbour.ask(edhocRequest(slices.Concat(message3.Payload[:1], edhoc.ErrorMessage("late"))))
 		w.wantCode(p.ask(message3), Changed)
+	})
+}
+
+func TestIdentifiersThatAreHeldBackAreBounded(t *testing.T) {
+	tier.OnlyLong(t, "it makes 1100 handshakes")
+	simulate(t, "classic", func(w *world) {
+		w.serve(&Server{})
+		p := w.raw("10.0.0.3:1")
+		seen := map[string]bool{}
+		for range 1100 {
+			h, req := p.open()
+			id, _, _ := edhoc.CutConnID(follow(h, p.ask(req)).Payload)
+			seen[string(id)] = true
+			w.wantCode(p.ask(edhocRequest(append(append(edhoc.AppendConnID(nil, id), 0x54), noise(20)...))), BadRequest)
+		}
+		if len(seen) != 1001 {
+			w.Errorf("%d identifiers were given out, want the 1000 held back and one more", len(seen))
+		}
+		wantEcho(w.T, w.connect(&Client{}), nil)
 	})
 }
