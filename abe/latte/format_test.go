@@ -65,16 +65,17 @@ func TestKeysAreReadBack(t *testing.T) {
 func TestInconsistentKeysAreRefused(t *testing.T) {
 	tier.Slow(t)
 	flat, site := root(lattecore.Latte1), north(lattecore.Latte3)
-	master := func(k masterKey, change func(*masterKey)) error {
-		change(&k)
+	master := func(original *masterKey, change func(*masterKey)) error {
+		k := original.clone()
+		change(k)
 		_, err := parse(abe.KindMasterKey, must.Get(k.MarshalBinary()))
 		return err
 	}
-	must.Fail(t, master(*flat, func(k *masterKey) { k.path = path{"north"} }), "no level below")
-	must.Fail(t, master(*site, func(k *masterKey) { k.path = path{"north", "pump"} }), "no level below")
-	must.Fail(t, master(*site, func(k *masterKey) { k.path = path{"south"} }), "does not belong to its public key")
-	must.Fail(t, master(*flat, func(k *masterKey) { k.basis = ntru.Basis{k.basis[0], k.basis[0]} }), "NTRU equation")
-	must.Fail(t, master(*flat, func(k *masterKey) {
+	must.Fail(t, master(flat, func(k *masterKey) { k.path = path{"north"} }), "no level below")
+	must.Fail(t, master(site, func(k *masterKey) { k.path = path{"north", "pump"} }), "no level below")
+	must.Fail(t, master(site, func(k *masterKey) { k.path = path{"south"} }), "does not belong to its public key")
+	must.Fail(t, master(flat, func(k *masterKey) { k.basis = ntru.Basis{k.basis[0], k.basis[0]} }), "NTRU equation")
+	must.Fail(t, master(flat, func(k *masterKey) {
 		k.basis = ntru.Basis{k.basis[1], {ntru.Negate(k.basis[0][0]), ntru.Negate(k.basis[0][1])}}
 	}), "too long")
 

@@ -77,6 +77,11 @@ func whole(k *userKey) ntru.Vector {
 	return append(ntru.Vector{ring.SubFrom(residue(ring, k.values, k.chain), k.public.hashPath(k.identity))}, k.t...)
 }
 
+// clone returns a key that a test may change.
+func (k *masterKey) clone() *masterKey {
+	return &masterKey{public: k.public, path: k.path, seed: k.seed, basis: k.basis, trapdoor: k.trapdoor}
+}
+
 // If this fails, stored authorities would issue second keys for their identities,
 // and so leak their secret. The digests must never be changed to make it pass.
 func TestOneSeedGivesTheSameKeysOnEveryPlatform(t *testing.T) {
@@ -151,10 +156,10 @@ func TestKeysDoNotShowTheBasis(t *testing.T) {
 				return
 			}
 			for _, factor := range []float64{0.95, 1.05} {
-				skewed, p := *k, k.public.set.Sampling(len(k.path)+1)
+				skewed, p := k.clone(), k.public.set.Sampling(len(k.path)+1)
 				p.Sigma, p.MinWidth = factor*p.Sigma, factor*p.MinWidth
 				skewed.trapdoor = must.Get(ntru.NewTrapdoor(k.basis, p))
-				if examine(&skewed) == nil {
+				if examine(skewed) == nil {
 					t.Errorf("a sampler of %v times the width goes unnoticed", factor)
 				}
 			}
@@ -222,7 +227,7 @@ func TestSitesAreKeptApart(t *testing.T) {
 		_, err := site.Issue(abe.Grant{Address: abe.Address{Identity: identity}})
 		must.Fail(t, err, `only identities like "north/device"`)
 	}
-	impostor := *south
+	impostor := south.clone()
 	impostor.path = site.path
 	_, err := impostor.Issue(abe.Grant{Address: abe.Address{Identity: "north/sensor"}})
 	must.Fail(t, err, "does not belong to its identity")
