@@ -1,6 +1,7 @@
 package cbor
 
 import (
+	"bytes"
 	"encoding/hex"
 	"math"
 	"reflect"
@@ -18,6 +19,7 @@ var shortened = map[string]string{
 	"d801fa3f800000":           "c1fa3f800000",
 	"9900018100":               "818100",
 	"d9d9f781d9d9f700":         "8100",
+	"c6d9d9f700":               "c600",
 	// These are not well formed.
 	"": "", "ff": "", "0000": "", "1f": "", "1c": "", "f810": "", "9f00": "", "bf00ff": "", "5f6161ff": "", "5f5fffff": "",
 	"5bffffffffffffffff00": "", "bbffffffffffffffff00": "", "c1": "", "8181818181818181818181818181818100": "",
@@ -48,6 +50,9 @@ func FuzzShorten(f *testing.F) {
 		}
 		if r := NewReader(short); r.Raw() == nil || r.Close() != nil {
 			t.Fatalf("a Reader refuses %x: %v", short, r.Err())
+		}
+		if bytes.Contains(item, []byte{selfDescribed >> 8, selfDescribed & 0xff}) {
+			return // The general decoder keeps this tag where it is inside another.
 		}
 		var before, again, after any
 		if general.Unmarshal(item, &before) != nil || general.Unmarshal(item, &again) != nil || !reflect.DeepEqual(before, again) {
