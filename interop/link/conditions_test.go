@@ -36,9 +36,9 @@ func TestEachFlightWaitsForAConnectionEvent(t *testing.T) {
 	const interval = 50 * time.Millisecond
 	flight := costUnder("ble", Conditions{}, twoRoundTrips[0]).Elapsed
 	// Each request's delay and its answer's add up: 60 ms misses one more event.
-	for delay, events := range map[time.Duration]time.Duration{0: 3, 20 * time.Millisecond: 3, 30 * time.Millisecond: 5} {
+	for delay, events := range map[time.Duration]int{0: 3, 20 * time.Millisecond: 3, 30 * time.Millisecond: 5} {
 		got := costUnder("ble", Conditions{ConnectionInterval: interval, Delay: delay}, twoRoundTrips...).Elapsed
-		if want := interval/2 + events*interval + flight; got != want {
+		if want := interval/2 + time.Duration(events)*interval + flight; got != want {
 			t.Errorf("with a delay of %v it takes %v, want %v", delay, got, want)
 		}
 	}
