@@ -6,24 +6,17 @@ import (
 	"slices"
 
 	"go.etcd.io/bbolt"
-
-	"github.com/tarn/tarn/internal/cbor"
 )
 
 const (
-	// journalSize is when the journal is drained. Its commits then still lie under one
-	// branch page, so that each writes that, a leaf and bbolt's meta page.
-	journalSize = 96 << 10
-	// commitOverhead is what bbolt takes for a commit's bucket.
-	commitOverhead = 80
+	// journalSize is when the journal is drained. The names of its commits then still fit
+	// in bbolt's root page, so that a small one writes only that and the meta page.
+	journalSize = 128 << 10
 	// deletionWeight bounds the time of a drain, as a deletion takes few bytes and as long as any change.
-	deletionWeight = 48
+	deletionWeight = 64
 	// commitPiece keeps a large commit from needing free pages that are side by side.
 	commitPiece = 960
 
-	metaBucket   = "meta"
-	formatKey    = "format"
-	stateKey     = "state"
 	commitPrefix = "~" // after every other bucket
 )
 
@@ -32,9 +25,11 @@ type journal struct {
 	changes changes
 	commits uint64
 	size    int
-	frees   bool // some of the changes are deletions
+	frees   bool     // some of the changes are deletions
+	tail    []commit // the latest, which the next transaction may join to its own
 }
 
+// add notes changes that take size bytes.
 func (j *journal) add(c changes, size int) {
 	if len(j.changes) == 0 {
 		j.changes = c
@@ -47,27 +42,69 @@ func (j *journal) add(c changes, size int) {
 		}
 	}
 	j.commits++
-	j.size += size + commitOverhead
+	j.size += size
+}
+
+// A commit has the changes of one transaction, or of several in a row. It is stored in a bucket.
+type commit struct {
+	transaction uint64 // the last of them
+	earlier     uint64 // how many others there are
+	records     []byte // encoded, one transaction after another
 }
 
 func transactionID(tx *bbolt.Tx) uint64 { return uint64(tx.ID()) } //nolint:gosec // not negative
 
-func commitName(transaction uint64) []byte {
-	return binary.BigEndian.AppendUint64([]byte(commitPrefix), transaction)
+func (c commit) name() []byte {
+	name := binary.BigEndian.AppendUint64([]byte(commitPrefix), c.transaction)
+	if c.earlier > 0 {
+		name = binary.AppendUvarint(name, c.earlier)
+	}
+	return name
 }
 
-// writeCommit stores encoded changes in a bucket that is named after the transaction.
-// bbolt keeps a small bucket within its parent's page.
-func writeCommit(tx *bbolt.Tx, data []byte) error {
+// bucketSize returns what bbolt takes for a commit with size bytes of records.
+func bucketSize(size int) int64 {
+	const pieceKeySize = 4
+	size += sumSize
+	pieces := (size + commitPiece - 1) / commitPiece
+	return int64(pageHeaderSize + pieces*(elementSize+pieceKeySize) + size)
+}
+
+// join puts the last commits of tail before c, and returns how many it has taken.
+//
+// bbolt keeps a bucket of up to a quarter of a page within the root page, which every
+// transaction writes anyway. So small commits gather there. Once they outgrow that, they
+// cost a page, which they share with the commit before if both fit.
+func (c commit) join(tail []commit, pageSize int64) (joined commit, taken int) {
+	inRoot := func(c commit) bool { return bucketSize(len(c.records)) <= pageSize/4 }
+	for _, before := range slices.Backward(tail) {
+		sharePage := !inRoot(c) && bucketSize(len(before.records)+len(c.records)) <= pageSize
+		if !inRoot(before) && !sharePage {
+			break
+		}
+		c.earlier += 1 + before.earlier
+		c.records = slices.Concat(before.records, c.records)
+		taken++
+	}
+	return c, taken
+}
+
+// write stores c in place of the commits that have been joined to it.
+func (c commit) write(tx *bbolt.Tx, replaced []commit) error {
 	tx.Cursor().Bucket().FillPercent = 1
-	name := commitName(transactionID(tx))
+	for _, old := range replaced {
+		if err := tx.DeleteBucket(old.name()); err != nil {
+			return err
+		}
+	}
+	name := c.name()
 	bucket, err := tx.CreateBucket(name)
 	if err != nil {
 		return err
 	}
 	bucket.FillPercent = 1
 	var i uint32
-	for piece := range slices.Chunk(seal(data, string(name), ""), commitPiece) {
+	for piece := range slices.Chunk(seal(c.records, string(name), ""), commitPiece) {
 		if err := bucket.Put(binary.BigEndian.AppendUint32(nil, i), piece); err != nil {
 			return err
 		}
@@ -76,18 +113,21 @@ func writeCommit(tx *bbolt.Tx, data []byte) error {
 	return nil
 }
 
-// readCommit reverses writeCommit, given the pieces joined.
-func readCommit(name string, data []byte) (id uint64, c changes, ok bool) {
-	end := len(data) - sumSize
-	if len(name) != len(commitPrefix)+8 || end < 0 || binary.BigEndian.Uint32(data[end:]) != checksum(data[:end], name, "") {
-		return 0, nil, false
+// readCommit reverses write, given the bucket's name and its pieces joined.
+func readCommit(stored Record) (c commit, all changes, ok bool) {
+	name, end := []byte(stored.Key), len(stored.Value)-sumSize
+	if len(name) < len(commitPrefix)+8 || end < 0 || binary.BigEndian.Uint32(stored.Value[end:]) != checksum(stored.Value[:end], stored.Key, "") {
+		return c, nil, false
 	}
-	records, ok := readRecords(data[:end], "")
-	c = make(changes, len(records))
+	name = name[len(commitPrefix):]
+	c = commit{transaction: binary.BigEndian.Uint64(name), records: stored.Value[:end]}
+	c.earlier, _ = binary.Uvarint(name[8:])
+	records, ok := readRecords(c.records, "")
+	all = make(changes, len(records))
 	for _, r := range records {
-		c[r.Key] = r.Value
+		all[r.Key] = r.Value
 	}
-	return binary.BigEndian.Uint64([]byte(name[len(commitPrefix):])), c, ok
+	return c, all, ok
 }
 
 func deleteCommits(tx *bbolt.Tx) error {
@@ -102,50 +142,4 @@ func deleteCommits(tx *bbolt.Tx) error {
 		}
 	}
 	return nil
-}
-
-// A state is written by every transaction that is not a commit of the journal. It ties
-// the whole file to bbolt's meta page, which has a checksum of its own. Without it a
-// damaged pointer could lead to an earlier copy of a page, whose blocks are all sound.
-type state struct {
-	transaction uint64
-	commits     uint64          // in the journal at that time
-	sum         uint32          // of the checksums of all blocks
-	tops        map[byte]string // the highest key that each table has ever had in a block
-}
-
-// put stores a block, which must not replace one that sum still counts, and adds it to sums.
-func (s *state) put(bucket *bbolt.Bucket, b *block, sums currentSums) error {
-	data := b.encode()
-	s.sum += storedSum(data)
-	sums[storedSum(data)]++
-	if len(b.records) > 0 {
-		s.tops[b.lo[0]] = max(s.tops[b.lo[0]], b.records[len(b.records)-1].Key)
-	}
-	return bucket.Put([]byte(b.lo), data)
-}
-
-func (s *state) write(tx *bbolt.Tx) error {
-	s.transaction = transactionID(tx)
-	data := cbor.AppendUint(cbor.AppendUint(cbor.AppendUint(nil, s.transaction), s.commits), uint64(s.sum))
-	data = cbor.AppendArray(data, len(s.tops))
-	for _, top := range slices.Sorted(maps.Values(s.tops)) {
-		data = cbor.AppendBytes(data, []byte(top))
-	}
-	return tx.Bucket([]byte(metaBucket)).Put([]byte(stateKey), seal(data, stateKey, ""))
-}
-
-func readState(data []byte) (s state, ok bool) {
-	content, ok := unseal(data, stateKey, "")
-	if !ok {
-		return s, false
-	}
-	r := cbor.NewReader(content)
-	s = state{transaction: r.Uint(), commits: r.Uint(), sum: uint32(r.Uint()), tops: map[byte]string{}} //nolint:gosec // as written
-	for range r.Array() {
-		if top := r.Bytes(); len(top) > 0 {
-			s.tops[top[0]] = string(top)
-		}
-	}
-	return s, r.Close() == nil
 }

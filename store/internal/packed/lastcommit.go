@@ -10,9 +10,10 @@ import (
 // one transaction behind. That transaction's pages were synced first, and are still among the
 // free ones. If it was a drain, nothing is lost. If it was a commit, it is found there.
 
-// findCommit returns the sealed data of a commit that lies in pages which Walk has not reached,
-// or nil if there is none. It fails if it cannot tell which data is the commit's.
-func (w *Walker) findCommit(name []byte) (data []byte, ok bool) {
+// findCommit returns the name and sealed data of a transaction's commit, if that lies in pages
+// which Walk has not reached. It fails if it cannot tell which data is the commit's.
+func (w *Walker) findCommit(transaction uint64) (stored Record, ok bool) {
+	name := commit{transaction: transaction}.name()
 	for id := uint64(2); id < uint64(w.size/w.meta.pageSize); id++ { //nolint:gosec // not negative
 		if w.visited[id] {
 			continue
@@ -25,26 +26,25 @@ func (w *Walker) findCommit(name []byte) (data []byte, ok bool) {
 			continue
 		}
 		elements, _ := parseElements(page, offset, int(native.Uint16(page[10:])), false)
-		i := slices.IndexFunc(elements, func(e Element) bool { return bytes.Equal(e.Key, name) })
+		i := slices.IndexFunc(elements, func(e Element) bool { return bytes.HasPrefix(e.Key, name) })
 		if i < 0 {
 			continue
 		}
 		found := []byte{}
 		free.bucket(elements[i], func(e Element) { found = append(found, e.Value...) })
-		if data != nil && !bytes.Equal(data, found) { // one of them failed, and its number was used again
-			return nil, false
+		if stored.Value != nil && !bytes.Equal(stored.Value, found) { // one of them failed, and its number was used again
+			return Record{}, false
 		}
-		data = found
+		stored = Record{string(elements[i].Key), found}
 	}
-	return data, true
+	return stored, true
 }
 
 // recoverLast sets last to the commit, if any, whose meta page is garbled.
 func (s *surveyor) recoverLast(w *Walker) {
-	name := commitName(w.meta.transaction + 1)
-	data, ok := w.findCommit(name)
-	if data != nil {
-		_, s.last, ok = readCommit(string(name), data)
+	stored, ok := w.findCommit(w.meta.transaction + 1)
+	if stored.Value != nil {
+		_, s.last, ok = readCommit(stored)
 	}
 	if !ok {
 		s.fault("a meta page is damaged, and so is the last write")

@@ -55,7 +55,9 @@ func TestLinkThatBecomesALoopIsDamage(t *testing.T) {
 	for i := range 9 { // of the root, the table and a large commit
 		db, _ := create(t, testConfig)
 		must.Succeed(t, errors.Join(db.Update(fill), db.drain(), db.Update(fill)))
+		// These commits are kept apart, so that they outgrow the root page.
 		for j := range len(keys) / 4 {
+			db.journal.tail = nil
 			must.Succeed(t, put(db, make([]byte, 400), fmt.Sprint("a", j)))
 		}
 		l := linksOf(db)[i]

@@ -74,9 +74,7 @@ func TestRecordsAreThoseOfAMap(t *testing.T) {
 		}))
 		if step%25 == 24 {
 			expectRecords(t, db, want)
-			crashed := filepath.Join(t.TempDir(), "db") // with its journal
-			must.Succeed(t, os.WriteFile(crashed, must.Get(os.ReadFile(path)), 0o600))
-			copied := must.Get(Open(crashed, testConfig))
+			copied := must.Get(openCopy(t, must.Get(os.ReadFile(path)))) // with its journal
 			expectRecords(t, copied, want)
 			must.Succeed(t, copied.Close())
 		}
@@ -229,9 +227,7 @@ func TestPowerCutInATransactionLeavesTheOneBefore(t *testing.T) {
 				copy(image[at:at+512], before[at:])
 			}
 		}
-		cut := filepath.Join(t.TempDir(), "db")
-		must.Succeed(t, os.WriteFile(cut, image, 0o600))
-		opened := must.Get(Open(cut, testConfig))
+		opened := must.Get(openCopy(t, image))
 		expectRecords(t, opened, acknowledged)
 		must.Succeed(t, opened.Close())
 	}
@@ -250,10 +246,9 @@ func TestGarbledMetaPageLosesNoWrite(t *testing.T) {
 			must.Succeed(t, db.drain())
 		}
 		for page := range 2 {
-			image, cut := must.Get(os.ReadFile(path)), filepath.Join(t.TempDir(), "db")
+			image := must.Get(os.ReadFile(path))
 			must.Get(random.Read(image[page*size:][:512]))
-			must.Succeed(t, os.WriteFile(cut, image, 0o600))
-			opened := must.Get(Open(cut, testConfig))
+			opened := must.Get(openCopy(t, image))
 			expectRecords(t, opened, want)
 			must.Succeed(t, opened.Close())
 		}
@@ -266,8 +261,6 @@ func TestGarbledMetaPageOfADamagedCommitIsRefused(t *testing.T) {
 	image := bytes.ReplaceAll(must.Get(os.ReadFile(path)), []byte("the mark"), []byte("the mask"))
 	newer := int(db.state.transaction+1) % 2
 	clear(image[newer*os.Getpagesize():][:512])
-	cut := filepath.Join(t.TempDir(), "db")
-	must.Succeed(t, os.WriteFile(cut, image, 0o600))
-	_, err := Open(cut, testConfig)
+	_, err := openCopy(t, image)
 	must.Fail(t, err, "so is the last write")
 }

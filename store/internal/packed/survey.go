@@ -133,24 +133,24 @@ func (s *surveyor) checkBlocks() {
 	}
 }
 
-// replay reads the journal, which must have a commit for each transaction since the state.
+// replay reads the journal, which must account for each transaction since the state.
 func (s *surveyor) replay(m meta) {
 	var earlier uint64
 	latest, whole := s.state.transaction, true
-	for _, commit := range s.commits {
-		id, c, ok := readCommit(commit.Key, commit.Value)
+	for _, stored := range s.commits {
+		c, all, ok := readCommit(stored)
 		switch {
 		case !ok:
 			whole = false
 			continue
-		case id < s.state.transaction:
+		case c.transaction < s.state.transaction:
 			earlier++
-		case id == latest+1:
-			latest++
+		case c.transaction == latest+c.earlier+1:
+			latest = c.transaction
 		default:
 			whole = false
 		}
-		s.journal.add(c, len(commit.Value))
+		s.journal.add(all, len(c.records))
 	}
 	// A program that opens the file with bbolt's defaults commits a list of free pages.
 	if m.freelist != noFreelist {

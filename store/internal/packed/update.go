@@ -88,12 +88,20 @@ func (db *DB) apply(blocks boltBlocks, group []*write) changes {
 
 // record adds one commit to the journal.
 func (db *DB) record(all changes) error {
-	data := appendRecords(nil, "", all.all())
-	if err := db.transact(func(tx *bbolt.Tx) error { return writeCommit(tx, data) }); err != nil {
+	own, tail := commit{records: appendRecords(nil, "", all.all())}, db.journal.tail
+	db.journal.tail = nil // if one of them is damaged, only this write fails for it
+	joined, taken := own.join(tail, db.pageSize)
+	kept, replaced := tail[:len(tail)-taken], tail[len(tail)-taken:]
+	if err := db.transact(func(tx *bbolt.Tx) error {
+		joined.transaction = transactionID(tx)
+		return joined.write(tx, replaced)
+	}); err != nil {
 		return err
 	}
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	db.journal.add(all, len(data))
+	db.journal.add(all, len(own.records))
+	db.journal.commits -= uint64(len(replaced))
+	db.journal.tail = append(kept, joined)
 	return nil
 }

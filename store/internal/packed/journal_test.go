@@ -1,0 +1,121 @@
+package packed
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/tarn/tarn/internal/test/must"
+)
+
+// openCopy opens what a crash would leave of a file.
+func openCopy(t *testing.T, image []byte) (*DB, error) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "db")
+	must.Succeed(t, os.WriteFile(path, image, 0o600))
+	return Open(path, testConfig)
+}
+
+func pagesWritten(db *DB) int64 {
+	stats := db.bolt.Stats()
+	return stats.TxStats.GetWrite()
+}
+
+func TestSmallCommitsMostlyWriteTwoPages(t *testing.T) {
+	const size = 200
+	random := rand.NewChaCha8([32]byte{})
+	db, _ := create(t, testConfig)
+	before, commits := pagesWritten(db), int64(0)
+	for ; db.journal.size <= journalSize; commits++ {
+		value := make([]byte, size)
+		must.Get(random.Read(value))
+		must.Succeed(t, put(db, value, fmt.Sprint("a", commits)))
+	}
+	if pages := pagesWritten(db) - before; pages > 2*commits+commits/4 {
+		t.Errorf("%d commits wrote %d pages", commits, pages)
+	}
+}
+
+// Each write replaces the one before, so the order within a joined commit matters.
+func TestJoinedCommitsSurviveACrash(t *testing.T) {
+	random, size := rand.New(rand.NewPCG(5, 6)), os.Getpagesize()
+	db, path := create(t, testConfig)
+	want := map[string][]byte{}
+	for step := range 40 {
+		key := fmt.Sprint("b", random.IntN(3))
+		want[key] = bytes.Repeat([]byte{byte(step)}, random.IntN(1<<(7+step%6)))
+		must.Succeed(t, put(db, want[key], key))
+		image := must.Get(os.ReadFile(path))
+		if garbled := step % 3; garbled < 2 {
+			clear(image[garbled*size:][:512])
+		}
+		opened := must.Get(openCopy(t, image))
+		expectRecords(t, opened, want)
+		must.Succeed(t, opened.Close())
+	}
+}
+
+func TestJournalThatLacksACommitIsRefused(t *testing.T) {
+	db, path := create(t, testConfig)
+	for i := range 2 * os.Getpagesize() / 200 {
+		must.Succeed(t, put(db, make([]byte, 200), fmt.Sprint("a", i)))
+	}
+	// One transaction drops the first commit, and adds its own as usual.
+	must.Succeed(t, db.transact(func(tx *bbolt.Tx) error {
+		return commit{transaction: transactionID(tx)}.write(tx, db.journal.tail[:1])
+	}))
+	_, err := openCopy(t, must.Get(os.ReadFile(path)))
+	must.Fail(t, err, "journal of the latest writes")
+}
+
+func TestWriteAfterADrainThatStoppedEarlySurvivesACrash(t *testing.T) {
+	db, path := create(t, testConfig)
+	want := map[string][]byte{}
+	// These writes do not grow the file, so the drain has little room and takes several transactions.
+	for _, table := range []struct {
+		name    string
+		records int
+	}{{"a", 2 * maxDrainRecords}, {"b", 1}, {"b", 2}} { // the last two are joined
+		must.Succeed(t, db.Update(func(tx *Tx) error {
+			tx.UseReserve()
+			for i := range table.records {
+				key := fmt.Sprint(table.name, i)
+				want[key] = bytes.Repeat([]byte{byte(i)}, 200)
+				tx.Put(key, want[key])
+			}
+			return nil
+		}))
+	}
+	sum := storedSum((&block{lo: "b", hi: "c"}).encode())
+	db.sums[sum]-- // so the last of them fails
+	must.Fail(t, db.drain(), "out of date")
+	db.sums[sum]++
+	if db.state.commits != 2 {
+		t.Fatalf("the drain left %d commits", db.state.commits)
+	}
+	want["a2"] = []byte("third")
+	must.Succeed(t, put(db, want["a2"], "a2"))
+	opened := must.Get(openCopy(t, must.Get(os.ReadFile(path))))
+	expectRecords(t, opened, want)
+	must.Succeed(t, opened.Close())
+}
+
+func TestDamagedNameOfACommitFailsOneWriteOnly(t *testing.T) {
+	db, path := create(t, testConfig)
+	must.Succeed(t, put(db, []byte("first"), "a1"))
+	name := db.journal.tail[0].name()
+	damaged := bytes.Clone(name)
+	damaged[len(damaged)-1]--
+	must.Get(db.file.WriteAt(bytes.ReplaceAll(must.Get(os.ReadFile(path)), name, damaged), 0))
+	must.Fail(t, put(db, []byte("second"), "a2"), "bucket not found")
+	must.Succeed(t, errors.Join(put(db, []byte("third"), "a3"), db.Close()))
+	opened := must.Get(Open(path, testConfig))
+	expectRecords(t, opened, map[string][]byte{"a1": []byte("first"), "a3": []byte("third")})
+	must.Succeed(t, opened.Close())
+}
