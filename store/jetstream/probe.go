@@ -3,6 +3,7 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"time"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
@@ -14,6 +15,9 @@ const (
 	probeSuffix         = "_PROBE"
 	// probePatience is short, since servers do not answer a request that a user may not make.
 	probePatience = 10 * time.Second
+	// probeWait is about how long one try lasts. Servers drop a request about a stream that
+	// another gateway changes or deletes meanwhile.
+	probeWait = 600 * time.Millisecond
 )
 
 // probeLimit returns about how much the servers would let a new stream hold, or 0 if that
@@ -21,46 +25,77 @@ const (
 // they refuse a max_bytes above it. That is tried on an empty stream, since a limit that is too
 // low would drop messages. Gateways that start together share it, and so do not see each
 // other's reservations.
-func (s *Objects) probeLimit(ctx context.Context, js natsjs.JetStream) (limit int64) {
-	ctx, cancel := context.WithTimeout(ctx, probePatience)
-	defer cancel()
-	probe := natsjs.StreamConfig{
+func (s *Objects) probeLimit(ctx context.Context, js natsjs.JetStream) int64 {
+	p := &probe{js: js, limit: mostRoom, config: natsjs.StreamConfig{
 		Name:        s.config.Name + probeSuffix,
 		Description: "Tarn is measuring the room; this stream can be deleted",
 		Replicas:    s.config.Replicas,
 		Placement:   s.config.Placement,
+	}}
+	patience, cancel := context.WithTimeout(ctx, probePatience)
+	defer cancel()
+	// Gateways that waited equally long would get in each other's way again.
+	err := s.retryEvery(patience, probeWait/2+rand.N(probeWait), p.search)
+	if p.opened {
+		_ = js.DeleteStream(context.WithoutCancel(ctx), p.config.Name) // or the next start will
 	}
-	err := s.retry(ctx, func(ctx context.Context) (err error) {
-		limit, err = largestAllowed(ctx, js, probe)
-		if errors.Is(err, natsjs.ErrStreamNotFound) { // another gateway has finished with it
-			return errRace
-		}
-		return err
-	})
 	if err != nil {
 		return 0
 	}
-	return limit
+	return p.limit
 }
 
-func largestAllowed(ctx context.Context, js natsjs.JetStream, probe natsjs.StreamConfig) (int64, error) {
-	stream, err := js.Stream(ctx, probe.Name)
+// A probe is a search for the largest max_bytes that the servers allow.
+type probe struct {
+	js     natsjs.JetStream
+	config natsjs.StreamConfig
+	limit  int64 // where the search stands
+	opened bool  // the stream has been there, and was a probe's
+}
+
+// search goes on from where the last try ended.
+func (p *probe) search(ctx context.Context) error {
+	stream, err := p.js.Stream(ctx, p.config.Name)
 	if errors.Is(err, natsjs.ErrStreamNotFound) {
-		stream, err = js.CreateStream(ctx, probe)
+		stream, err = p.js.CreateStream(ctx, p.config)
 	}
 	switch {
 	case errors.Is(err, natsjs.ErrStreamNameAlreadyInUse):
-		return 0, errRace
+		return errRace
 	case err != nil:
-		return 0, err
-	case stream.CachedInfo().Config.Description != probe.Description:
-		return 0, refuse(errors.New("the name is that of somebody else's stream"))
+		return err
+	case stream.CachedInfo().Config.Description != p.config.Description:
+		return refuse(errors.New("the name is that of somebody else's stream"))
 	}
-	defer js.DeleteStream(context.WithoutCancel(ctx), probe.Name) //nolint:errcheck // or the next start will
-	for probe.MaxBytes = mostRoom; probe.MaxBytes >= leastRoom; probe.MaxBytes -= probe.MaxBytes / 16 {
-		if _, err = js.UpdateStream(ctx, probe); !isFull(err) {
-			break
+	p.opened = true
+	err = p.adjust(ctx)
+	if errors.Is(err, natsjs.ErrStreamNotFound) { // another gateway has finished with it
+		return errRace
+	}
+	return err
+}
+
+// adjust lowers the limit until the servers take it. Then it raises it while they do,
+// because they refuse more than they should while another gateway's probe is being deleted.
+func (p *probe) adjust(ctx context.Context) error {
+	try := func(limit int64) error {
+		config := p.config
+		config.MaxBytes = limit
+		_, err := p.js.UpdateStream(ctx, config)
+		return err
+	}
+	err := try(p.limit)
+	for isFull(err) && p.limit > leastRoom {
+		p.limit -= p.limit / 16
+		err = try(p.limit)
+	}
+	for err == nil && p.limit < mostRoom {
+		higher := p.limit + p.limit/15
+		if err = try(higher); isFull(err) {
+			return nil
+		} else if err == nil {
+			p.limit = higher
 		}
 	}
-	return probe.MaxBytes, err
+	return err
 }
