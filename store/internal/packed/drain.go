@@ -19,7 +19,7 @@ const (
 // spare room requires. Only the last empties the journal, so readers see no change,
 // and after a crash it is all done again.
 func (db *DB) drain() error {
-	db.journal.tail = nil // a commit has only transactions in a row
+	db.journal.tail = nil // no commit may span a transaction of the drain
 	for pending, first := db.journal.changes.all(), true; first || len(pending) > 0; first = false {
 		d := &drainer{db: db, state: db.state, pending: pending, added: currentSums{}, removed: currentSums{}}
 		d.state.tops = maps.Clone(d.state.tops)

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"go.etcd.io/bbolt"
+
+	"github.com/tarn/tarn/store/internal/record"
 )
 
 const (
@@ -25,8 +27,10 @@ type journal struct {
 	changes changes
 	commits uint64
 	size    int
-	frees   bool     // some of the changes are deletions
-	tail    []commit // the latest, which the next transaction may join to its own
+	frees   bool // some of the changes are deletions
+	// tail has the latest commits, which the next transaction may join to its own.
+	// Readers do not use it, so it may change without the lock that they hold.
+	tail []commit
 }
 
 // add notes changes that take size bytes.
@@ -94,7 +98,7 @@ func (c commit) write(tx *bbolt.Tx, replaced []commit) error {
 	tx.Cursor().Bucket().FillPercent = 1
 	for _, old := range replaced {
 		if err := tx.DeleteBucket(old.name()); err != nil {
-			return err
+			return record.Damaged("a commit in the journal: %w", err)
 		}
 	}
 	name := c.name()

@@ -11,6 +11,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/internal/test/must"
 )
 
@@ -113,9 +114,60 @@ func TestDamagedNameOfACommitFailsOneWriteOnly(t *testing.T) {
 	damaged := bytes.Clone(name)
 	damaged[len(damaged)-1]--
 	must.Get(db.file.WriteAt(bytes.ReplaceAll(must.Get(os.ReadFile(path)), name, damaged), 0))
-	must.Fail(t, put(db, []byte("second"), "a2"), "bucket not found")
+	if err := put(db, []byte("second"), "a2"); !errors.Is(err, gateway.ErrDamaged) {
+		t.Errorf("got %v, want ErrDamaged", err)
+	}
 	must.Succeed(t, errors.Join(put(db, []byte("third"), "a3"), db.Close()))
 	opened := must.Get(Open(path, testConfig))
 	expectRecords(t, opened, map[string][]byte{"a1": []byte("first"), "a3": []byte("third")})
 	must.Succeed(t, opened.Close())
+}
+
+// A recovery that is cut short leaves a second copy of the last commit. So does a commit that
+// fails, but then nothing shows which of the two was acknowledged.
+func TestCopiesOfTheLastCommitMustAgree(t *testing.T) {
+	size := os.Getpagesize()
+	want := map[string][]byte{"a1": []byte("first"), "a2": {}}
+	for _, deleted := range []bool{false, true} {
+		db, path := create(t, testConfig)
+		must.Succeed(t, errors.Join(put(db, want["a1"], "a1"), put(db, want["a2"], "a2")))
+		image := must.Get(os.ReadFile(path))
+		clear(image[int(db.journal.tail[0].transaction%2)*size:][:512])
+		must.Succeed(t, errors.Join(db.bolt.Close(), os.WriteFile(path, image, 0o600)))
+
+		again := must.Get(survey(path, testConfig, nil)).last
+		if deleted {
+			again["a2"] = nil
+		}
+		db = must.Get(open(path, testConfig))
+		must.Succeed(t, db.record(again))
+		tx := must.Get(db.bolt.Begin(false))
+		file := db.mapped(tx)
+		image = append(image, file.page(file.root)[:size]...)
+		must.Succeed(t, errors.Join(tx.Rollback(), db.bolt.Close()))
+
+		opened, err := openCopy(t, image)
+		if deleted {
+			must.Fail(t, err, "so is the last write")
+			continue
+		}
+		must.Succeed(t, err)
+		expectRecords(t, opened, want)
+		must.Succeed(t, opened.Close())
+	}
+}
+
+func TestCommitThatLeadsToATableFreesNoneOfIt(t *testing.T) {
+	db, path := create(t, testConfig)
+	want := map[string][]byte{"b1": bytes.Repeat([]byte("too long to lie in the root page"), os.Getpagesize()/64)}
+	must.Succeed(t, errors.Join(put(db, want["b1"], "b1"), db.drain(), put(db, []byte("first"), "a1")))
+	tx := must.Get(db.bolt.Begin(false))
+	table, name := uint64(tx.Bucket([]byte("b")).Root()), db.journal.tail[0].name()
+	must.Succeed(t, tx.Rollback())
+	sound, damaged := native.AppendUint64(bytes.Clone(name), 0), native.AppendUint64(bytes.Clone(name), table)
+	must.Get(db.file.WriteAt(bytes.ReplaceAll(must.Get(os.ReadFile(path)), sound, damaged), 0))
+	must.Fail(t, put(db, []byte("second"), "a2"), "not its own")
+	must.Fail(t, db.drain(), "not its own")
+	want["a1"] = []byte("first")
+	expectRecords(t, db, want)
 }

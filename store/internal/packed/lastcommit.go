@@ -2,6 +2,7 @@ package packed
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 )
 
@@ -10,9 +11,9 @@ import (
 // one transaction behind. That transaction's pages were synced first, and are still among the
 // free ones. If it was a drain, nothing is lost. If it was a commit, it is found there.
 
-// findCommit returns the name and sealed data of a transaction's commit, if that lies in pages
-// which Walk has not reached. It fails if it cannot tell which data is the commit's.
-func (w *Walker) findCommit(transaction uint64) (stored Record, ok bool) {
+// findCommit returns the changes of a transaction, if its commit lies in pages which Walk has
+// not reached, and otherwise nil. It fails if that is damaged, or if copies of it disagree.
+func (w *Walker) findCommit(transaction uint64) (all changes, ok bool) {
 	name := commit{transaction: transaction}.name()
 	for id := uint64(2); id < uint64(w.size/w.meta.pageSize); id++ { //nolint:gosec // not negative
 		if w.visited[id] {
@@ -30,23 +31,26 @@ func (w *Walker) findCommit(transaction uint64) (stored Record, ok bool) {
 		if i < 0 {
 			continue
 		}
-		found := []byte{}
-		free.bucket(elements[i], func(e Element) { found = append(found, e.Value...) })
-		if stored.Value != nil && !bytes.Equal(stored.Value, found) { // one of them failed, and its number was used again
-			return Record{}, false
+		stored := Record{Key: string(elements[i].Key)}
+		free.bucket(elements[i], func(e Element) { stored.Value = append(stored.Value, e.Value...) })
+		// A recovery that was cut short leaves the same changes in another encoding. Other
+		// changes are those of a transaction that failed, and whose number was used again.
+		_, found, sound := readCommit(stored)
+		if !sound || all != nil && !maps.EqualFunc(all, found, sameChange) {
+			return nil, false
 		}
-		stored = Record{string(elements[i].Key), found}
+		all = found
 	}
-	return stored, true
+	return all, true
 }
+
+// sameChange tells a deletion from an empty value.
+func sameChange(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
 
 // recoverLast sets last to the commit, if any, whose meta page is garbled.
 func (s *surveyor) recoverLast(w *Walker) {
-	stored, ok := w.findCommit(w.meta.transaction + 1)
-	if stored.Value != nil {
-		_, s.last, ok = readCommit(stored)
-	}
-	if !ok {
+	var ok bool
+	if s.last, ok = w.findCommit(w.meta.transaction + 1); !ok {
 		s.fault("a meta page is damaged, and so is the last write")
 	}
 }

@@ -99,7 +99,8 @@ func (m mapped) findBlock(key string, before bool) (e Element, next []byte, _ er
 	return m.floor(m.bucket(table.Value), key, before)
 }
 
-// checkJournal looks for a loop under n, which is part of the root bucket or of a commit.
+// checkJournal checks the links under n, which is part of the root bucket, since a
+// transaction may delete any commit and so free the pages that it leads to.
 func (m mapped) checkJournal(n node, depth int) (err error) {
 	if depth == maxDepth {
 		return errLoop
@@ -108,8 +109,23 @@ func (m mapped) checkJournal(n node, depth int) (err error) {
 		if n.isBranch() {
 			err = m.checkJournal(m.page(n.child(i)), depth+1)
 		} else if strings.HasPrefix(string(n.key(i)), commitPrefix) {
-			err = m.checkJournal(m.bucket(n.value(i)), depth+1)
+			err = m.checkCommit(m.bucket(n.value(i)), depth+1)
 		}
+	}
+	return err
+}
+
+// checkCommit is checkJournal for part of a commit. Its keys are small numbers, where
+// those of every other page start with a letter.
+func (m mapped) checkCommit(n node, depth int) (err error) {
+	if depth == maxDepth {
+		return errLoop
+	}
+	if n.count() == 0 || n.key(0)[0] != 0 {
+		return record.Damaged("a commit in the journal leads to a page that is not its own")
+	}
+	for i := 0; n.isBranch() && i < n.count() && err == nil; i++ {
+		err = m.checkCommit(m.page(n.child(i)), depth+1)
 	}
 	return err
 }

@@ -89,7 +89,7 @@ func (db *DB) apply(blocks boltBlocks, group []*write) changes {
 // record adds one commit to the journal.
 func (db *DB) record(all changes) error {
 	own, tail := commit{records: appendRecords(nil, "", all.all())}, db.journal.tail
-	db.journal.tail = nil // if one of them is damaged, only this write fails for it
+	db.journal.tail = nil // so that a damaged commit in it fails no write after this one
 	joined, taken := own.join(tail, db.pageSize)
 	kept, replaced := tail[:len(tail)-taken], tail[len(tail)-taken:]
 	if err := db.transact(func(tx *bbolt.Tx) error {
