@@ -30,10 +30,13 @@ var hashes = map[int]*hashAlgorithm{
 // maxHashSize is that of SHA-512 and SHAKE256.
 const maxHashSize = 64
 
+// emptySHAKE is copied, because under TinyGo a new one takes twice the heap.
+var emptySHAKE = *sha3.NewSHAKE256()
+
 // sum fills digest, which may be one of the parts, with the hash of their concatenation.
 func (a *hashAlgorithm) sum(digest []byte, parts ...[]byte) {
 	if a.sha2 == nil {
-		h := sha3.NewSHAKE256()
+		h := emptySHAKE
 		for _, p := range parts {
 			h.Write(p)
 		}
@@ -63,6 +66,8 @@ type prk struct {
 	// pads are hmac's copies of the key, which its first Reset drops as they are.
 	pads [2][]byte
 	kmac kmac.MAC
+	// spare is where kdf copies kmac to. TinyGo would put a local copy on the heap at each call.
+	spare kmac.MAC
 	// What goes through a hash.Hash must be on the heap, so a prk brings its own room.
 	block [maxHashSize]byte
 	frame [32]byte
@@ -102,7 +107,8 @@ func (k *prk) extract(out, secret []byte) {
 func (k *prk) kdf(out []byte, label int64, context ...[]byte) {
 	head, tail := kdfFrame(k.frame[:0], label, context, len(out))
 	if k.hmac == nil {
-		m := k.kmac
+		m := &k.spare
+		*m = k.kmac
 		m.Write(head)
 		for _, part := range context {
 			m.Write(part)

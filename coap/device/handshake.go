@@ -3,7 +3,6 @@ package device
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/plgd-dev/go-coap/v3/message"
 	"github.com/plgd-dev/go-coap/v3/message/codes"
@@ -90,7 +89,8 @@ func edhocRequest(h *edhoc.Handshake, msg []byte) message.Message {
 		prefix = edhoc.AppendConnID(nil, id)
 	}
 	options := coapmsg.SetUint(coapmsg.EDHOCResource.Options(), message.ContentFormat, coapmsg.FormatPrefixedEDHOC)
-	return message.Message{Code: codes.POST, Options: options, Payload: slices.Concat(prefix, msg)}
+	payload := make([]byte, 0, len(prefix)+len(msg)) // Under TinyGo, slices.Concat takes over twice that.
+	return message.Message{Code: codes.POST, Options: options, Payload: append(append(payload, prefix...), msg...)}
 }
 
 // sendError tells the server why the handshake failed, if it can be addressed. It
