@@ -20,7 +20,7 @@ const (
 // and after a crash it is all done again.
 func (db *DB) drain() error {
 	db.journal.tail = nil // no commit may span a transaction of the drain
-	for pending, first := db.journal.changes.all(), true; first || len(pending) > 0; first = false {
+	for pending, first := db.journal.all(), true; first || len(pending) > 0; first = false {
 		d := &drainer{db: db, state: db.state, pending: pending, added: currentSums{}, removed: currentSums{}}
 		d.state.tops = maps.Clone(d.state.tops)
 		if err := db.transact(d.run); err != nil {

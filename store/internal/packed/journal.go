@@ -25,6 +25,7 @@ const (
 // A journal is the commits whose changes may not be in the blocks yet.
 type journal struct {
 	changes changes
+	sorted  []Record // the same, or nil; it spares a large commit, as of a restore, a second sort
 	commits uint64
 	size    int
 	frees   bool // some of the changes are deletions
@@ -33,12 +34,13 @@ type journal struct {
 	tail []commit
 }
 
-// add notes changes that take size bytes.
-func (j *journal) add(c changes, size int) {
+// add notes changes that take size bytes. sorted has them in order, or is nil.
+func (j *journal) add(c changes, sorted []Record, size int) {
 	if len(j.changes) == 0 {
-		j.changes = c
+		j.changes, j.sorted = c, sorted
 	} else {
 		maps.Copy(j.changes, c)
+		j.sorted = nil
 	}
 	for _, value := range c {
 		if value == nil {
@@ -47,6 +49,14 @@ func (j *journal) add(c changes, size int) {
 	}
 	j.commits++
 	j.size += size
+}
+
+// all returns the changes in order.
+func (j *journal) all() []Record {
+	if j.sorted != nil {
+		return j.sorted
+	}
+	return j.changes.all()
 }
 
 // A commit has the changes of one transaction, or of several in a row. It is stored in a bucket.

@@ -150,7 +150,7 @@ func (s *surveyor) replay(m meta) {
 		default:
 			whole = false
 		}
-		s.journal.add(all, len(c.records))
+		s.journal.add(all, nil, len(c.records))
 	}
 	// A program that opens the file with bbolt's defaults commits a list of free pages.
 	if m.freelist != noFreelist {

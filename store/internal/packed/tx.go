@@ -11,18 +11,15 @@ import (
 // changes holds new values by key, and nil for a deletion.
 type changes map[string][]byte
 
-// between returns in order the changes with keys from one up to another.
-func (c changes) between(from, to string) (records []Record) {
+// all returns the changes in order.
+func (c changes) all() []Record {
+	records := make([]Record, 0, len(c))
 	for key, value := range c {
-		if from <= key && key < to {
-			records = append(records, Record{key, value})
-		}
+		records = append(records, Record{key, value})
 	}
 	slices.SortFunc(records, func(a, b Record) int { return strings.Compare(a.Key, b.Key) })
 	return records
 }
-
-func (c changes) all() []Record { return c.between("", "\xff") }
 
 // A Tx is a view of the records at one moment, for one goroutine. The values that it
 // returns must not be changed, and stay valid after it ends.
@@ -82,8 +79,10 @@ func (tx *Tx) Scan(from, to string) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		newer := changes{}
 		for _, layer := range slices.Backward(tx.layers) {
-			for _, r := range layer.between(from, to) {
-				newer[r.Key] = r.Value
+			for key, value := range layer {
+				if from <= key && key < to {
+					newer[key] = value
+				}
 			}
 		}
 		pending := newer.all()

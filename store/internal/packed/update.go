@@ -88,7 +88,8 @@ func (db *DB) apply(blocks boltBlocks, group []*write) changes {
 
 // record adds one commit to the journal.
 func (db *DB) record(all changes) error {
-	own, tail := commit{records: appendRecords(nil, "", all.all())}, db.journal.tail
+	sorted := all.all()
+	own, tail := commit{records: appendRecords(nil, "", sorted)}, db.journal.tail
 	db.journal.tail = nil // so that a damaged commit in it fails no write after this one
 	joined, taken := own.join(tail, db.pageSize)
 	kept, replaced := tail[:len(tail)-taken], tail[len(tail)-taken:]
@@ -100,7 +101,7 @@ func (db *DB) record(all changes) error {
 	}
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	db.journal.add(all, len(own.records))
+	db.journal.add(all, sorted, len(own.records))
 	db.journal.commits -= uint64(len(replaced))
 	db.journal.tail = append(kept, joined)
 	return nil
