@@ -64,19 +64,18 @@ func Open(path string, config Config) (*DB, error) {
 	if len(s.faults) > 0 {
 		return nil, s.faults[0]
 	}
+	if s.last.changes != nil {
+		if s, err = mendMeta(path, config, s.last.roots); err != nil {
+			return nil, err
+		}
+	}
 	db, err := open(path, config)
 	if err != nil {
 		return nil, err
 	}
 	db.state, db.journal, db.sums = s.state, s.journal, s.sums
 	db.state.sum = s.stored // a drain subtracts each checksum as it finds it, damaged or not
-	if s.last != nil {
-		err = db.record(s.last) // in the transaction that it had, whose meta page this writes again
-	}
-	if err == nil {
-		err = db.drain()
-	}
-	if err != nil {
+	if err := db.drain(); err != nil {
 		return nil, errors.Join(err, db.bolt.Close())
 	}
 	return db, nil

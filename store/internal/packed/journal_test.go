@@ -123,37 +123,90 @@ func TestDamagedNameOfACommitFailsOneWriteOnly(t *testing.T) {
 	must.Succeed(t, opened.Close())
 }
 
-// A recovery that is cut short leaves a second copy of the last commit. So does a commit that
-// fails, but then nothing shows which of the two was acknowledged.
-func TestCopiesOfTheLastCommitMustAgree(t *testing.T) {
+// A power cut during the recovery then finds the file as it was, or as if nothing had happened.
+func TestRecoveryWritesTheLostMetaPageAndNothingElse(t *testing.T) {
+	random, size := rand.New(rand.NewPCG(7, 8)), os.Getpagesize()
+	db, path := create(t, testConfig)
+	for step := range 48 {
+		if step == 40 {
+			must.Succeed(t, db.drain())
+		} else if step >= 16 && step < 40 {
+			db.journal.tail = nil // so that the commits outgrow the root page
+		}
+		must.Succeed(t, put(db, make([]byte, []int{size / 5, random.IntN(3 * size)}[step%2]), fmt.Sprint("b", random.IntN(10))))
+		want := must.Get(os.ReadFile(path))
+		at := int(db.journal.tail[len(db.journal.tail)-1].transaction%2) * size
+		image, cut := bytes.Clone(want), filepath.Join(t.TempDir(), "db")
+		clear(image[at:][:512])
+		must.Succeed(t, os.WriteFile(cut, image, 0o600))
+		other, _ := parseMeta(image[size-at+pageHeaderSize:])
+		_, err := mendMeta(cut, testConfig, []uint64{other.root}) // which lacks the commit
+		must.Fail(t, err, "so is the last write")
+		must.Get(mendMeta(cut, testConfig, must.Get(survey(cut, testConfig, nil)).last.roots))
+		got := must.Get(os.ReadFile(cut))
+		// A free page may be just as good a root as the one that was written.
+		mended, _ := parseMeta(got[at+pageHeaderSize:])
+		written, _ := parseMeta(want[at+pageHeaderSize:])
+		if page, _ := written.encode(); !bytes.Equal(page, want[at:][:size]) {
+			t.Fatal("a meta page is not encoded as bbolt does")
+		}
+		copy(got[at:][:size], want[at:])
+		if mended.root = written.root; mended != written || !bytes.Equal(got, want) {
+			t.Fatalf("step %d: the recovery wrote %+v for %+v, or another page", step, mended, written)
+		}
+	}
+}
+
+// A commit that failed has the number of the next, and nothing shows which was acknowledged.
+func TestTwoLastCommitsAreRefused(t *testing.T) {
 	size := os.Getpagesize()
-	want := map[string][]byte{"a1": []byte("first"), "a2": {}}
-	for _, deleted := range []bool{false, true} {
+	db, path := create(t, testConfig)
+	must.Succeed(t, put(db, []byte("the mark"), "a1"))
+	last, image := db.journal.tail[0], must.Get(os.ReadFile(path))
+	written, _ := parseMeta(image[int(last.transaction%2)*size+pageHeaderSize:])
+	clear(image[int(last.transaction%2)*size:][:512])
+	sealed := func(records []byte) []byte { return seal(bytes.Clone(records), string(last.name()), "") }
+	other := bytes.Replace(last.records, []byte("mark"), []byte("mask"), 1)
+	page := bytes.Replace(image[int(written.root)*size:][:size], sealed(last.records), sealed(other), 1)
+	_, err := openCopy(t, append(image, page...))
+	must.Fail(t, err, "so is the last write")
+}
+
+func TestDrainGetsRidOfDamageToAnInlineCommit(t *testing.T) {
+	const count, firstKey = bucketHeaderSize + 10, bucketHeaderSize + pageHeaderSize + elementSize
+	for _, offset := range []int{count, firstKey} {
 		db, path := create(t, testConfig)
-		must.Succeed(t, errors.Join(put(db, want["a1"], "a1"), put(db, want["a2"], "a2")))
-		image := must.Get(os.ReadFile(path))
-		clear(image[int(db.journal.tail[0].transaction%2)*size:][:512])
-		must.Succeed(t, errors.Join(db.bolt.Close(), os.WriteFile(path, image, 0o600)))
-
-		again := must.Get(survey(path, testConfig, nil)).last
-		if deleted {
-			again["a2"] = nil
-		}
-		db = must.Get(open(path, testConfig))
-		must.Succeed(t, db.record(again))
-		tx := must.Get(db.bolt.Begin(false))
-		file := db.mapped(tx)
-		image = append(image, file.page(file.root)[:size]...)
-		must.Succeed(t, errors.Join(tx.Rollback(), db.bolt.Close()))
-
-		opened, err := openCopy(t, image)
-		if deleted {
-			must.Fail(t, err, "so is the last write")
-			continue
-		}
-		must.Succeed(t, err)
-		expectRecords(t, opened, want)
+		must.Succeed(t, put(db, []byte("first"), "a1"))
+		image, name := must.Get(os.ReadFile(path)), db.journal.tail[0].name()
+		at := bytes.Index(image, name) + len(name) + offset
+		must.Get(db.file.WriteAt([]byte{image[at] ^ 1}, int64(at)))
+		must.Succeed(t, db.Close())
+		opened := must.Get(Open(path, testConfig))
+		expectRecords(t, opened, map[string][]byte{"a1": []byte("first")})
 		must.Succeed(t, opened.Close())
+	}
+}
+
+func TestInlineCommitThatSeemsABranchIsNotFollowed(t *testing.T) {
+	db, path := create(t, testConfig)
+	must.Succeed(t, put(db, []byte("first"), "a1"))
+	name := db.journal.tail[0].name()
+	flags := bytes.Index(must.Get(os.ReadFile(path)), name) + len(name) + bucketHeaderSize + 8
+	must.Get(db.file.WriteAt(native.AppendUint16(nil, branchPage), int64(flags)))
+	must.Fail(t, db.drain(), "not its own")
+}
+
+func TestPageThatClaimsItsNeighbourIsNotFreed(t *testing.T) {
+	value := make([]byte, os.Getpagesize()/2) // too long to lie in the root page
+	for _, of := range []string{"the root", "a table", "a commit"} {
+		db, _ := create(t, testConfig)
+		must.Succeed(t, errors.Join(put(db, value, "b1"), db.drain(), put(db, value, "b1")))
+		tx := must.Get(db.bolt.Begin(false))
+		bucket := map[string]*bbolt.Bucket{"the root": tx.Cursor().Bucket(), "a table": tx.Bucket([]byte("b")), "a commit": tx.Bucket(db.journal.tail[0].name())}[of]
+		further := int64(bucket.Root())*db.pageSize + 12
+		must.Succeed(t, tx.Rollback())
+		must.Get(db.file.WriteAt(native.AppendUint32(nil, 1), further))
+		must.Fail(t, db.drain(), "header of a page")
 	}
 }
 

@@ -2,8 +2,13 @@ package packed
 
 import (
 	"bytes"
+	"errors"
 	"maps"
+	"os"
 	"slices"
+
+	"github.com/tarn/tarn/internal/file/safefile"
+	"github.com/tarn/tarn/store/internal/record"
 )
 
 // A power cut can garble the meta page that is being written, and so can any other damage
@@ -11,46 +16,94 @@ import (
 // one transaction behind. That transaction's pages were synced first, and are still among the
 // free ones. If it was a drain, nothing is lost. If it was a commit, it is found there.
 
-// findCommit returns the changes of a transaction, if its commit lies in pages which Walk has
-// not reached, and otherwise nil. It fails if that is damaged, or if copies of it disagree.
-func (w *Walker) findCommit(transaction uint64) (all changes, ok bool) {
-	name := commit{transaction: transaction}.name()
-	for id := uint64(2); id < uint64(w.size/w.meta.pageSize); id++ { //nolint:gosec // not negative
+// A lastCommit is one whose meta page is garbled.
+type lastCommit struct {
+	changes changes  // nil if there is no such commit
+	roots   []uint64 // the pages that may be its root
+}
+
+var errLastCommit = record.Damaged("a meta page is damaged, and so is the last write")
+
+// next returns a Walker of the transaction after w's, which may have grown the file.
+func (w *Walker) next(root uint64) *Walker {
+	pages := uint64(w.size / w.meta.pageSize) //nolint:gosec // not negative
+	m := meta{pageSize: w.meta.pageSize, root: root, freelist: noFreelist, pages: pages, transaction: w.meta.transaction + 1}
+	return &Walker{file: w.file, size: w.size, meta: m, visited: map[uint64]bool{}}
+}
+
+// findLast looks for the next transaction's commit in the pages that Walk has not reached.
+// It fails if that is damaged, or if it cannot tell which data is the commit's.
+func (w *Walker) findLast() (last lastCommit, _ error) {
+	name := commit{transaction: w.meta.transaction + 1}.name()
+	var stored Record
+	var leaves []uint64
+	parents := map[uint64][]uint64{} // the branches that have a page as their last child
+	for id := range w.next(0).meta.pages {
 		if w.visited[id] {
 			continue
 		}
-		// The commit may have grown the file, and a free page may claim any other.
-		free := &Walker{file: w.file, size: w.size, meta: w.meta, visited: map[uint64]bool{}}
-		free.meta.pages = uint64(w.size / w.meta.pageSize) //nolint:gosec // likewise
+		free := w.next(id) // each on its own, since a free page may claim any other
 		page, offset := free.claim(id)
-		if page == nil || native.Uint16(page[8:]) != leafPage {
+		if page == nil {
 			continue
 		}
-		elements, _ := parseElements(page, offset, int(native.Uint16(page[10:])), false)
-		i := slices.IndexFunc(elements, func(e Element) bool { return bytes.HasPrefix(e.Key, name) })
-		if i < 0 {
-			continue
+		n := node(page)
+		elements, children := parseElements(page, offset, n.count(), n.isBranch())
+		switch end := len(elements) - 1; {
+		case end < 0:
+		case n.isBranch():
+			parents[children[end]] = append(parents[children[end]], id)
+		default:
+			i := slices.IndexFunc(elements, func(e Element) bool { return bytes.HasPrefix(e.Key, name) })
+			if i < 0 {
+				continue
+			}
+			found := Record{string(elements[i].Key), []byte{}}
+			free.bucket(elements[i], func(e Element) { found.Value = append(found.Value, e.Value...) })
+			if leaves != nil && !bytes.Equal(stored.Value, found.Value) { // one of them failed, and its number was used again
+				return last, errLastCommit
+			}
+			stored, leaves = found, append(leaves, id)
 		}
-		stored := Record{Key: string(elements[i].Key)}
-		free.bucket(elements[i], func(e Element) { stored.Value = append(stored.Value, e.Value...) })
-		// A recovery that was cut short leaves the same changes in another encoding. Other
-		// changes are those of a transaction that failed, and whose number was used again.
-		_, found, sound := readCommit(stored)
-		if !sound || all != nil && !maps.EqualFunc(all, found, sameChange) {
-			return nil, false
-		}
-		all = found
 	}
-	return all, true
+	if leaves == nil {
+		return last, nil
+	}
+	_, all, sound := readCommit(stored)
+	if !sound {
+		return last, errLastCommit
+	}
+	// The commit is the last key of the root bucket, which is too small to have a third level.
+	for _, leaf := range leaves {
+		last.roots = slices.Concat(last.roots, parents[leaf], []uint64{leaf})
+	}
+	last.changes = all
+	return last, nil
 }
 
-// sameChange tells a deletion from an empty value.
-func sameChange(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
-
-// recoverLast sets last to the commit, if any, whose meta page is garbled.
-func (s *surveyor) recoverLast(w *Walker) {
-	var ok bool
-	if s.last, ok = w.findCommit(w.meta.transaction + 1); !ok {
-		s.fault("a meta page is damaged, and so is the last write")
+// mendMeta writes the garbled meta page again, for the first of roots that leads to a sound
+// file. To commit the changes anew instead could overwrite their only copy.
+func mendMeta(path string, config Config, roots []uint64) (_ *surveyor, err error) {
+	file, err := safefile.OpenFile(path, os.O_RDWR, safefile.Secret)
+	if err != nil {
+		return nil, err
 	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	earlier, err := NewWalker(file)
+	if err != nil {
+		return nil, err
+	}
+	for _, root := range roots {
+		w := earlier.next(root)
+		s, err := surveyFrom(w, config, nil)
+		if err != nil || len(s.faults) > 0 {
+			continue
+		}
+		w.meta.pages = max(earlier.meta.pages, 1+slices.Max(slices.Collect(maps.Keys(w.visited))))
+		if _, err := file.WriteAt(w.meta.encode()); err != nil {
+			return nil, err
+		}
+		return s, file.Sync()
+	}
+	return nil, errLastCommit
 }

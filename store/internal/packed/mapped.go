@@ -44,6 +44,7 @@ func (m mapped) bucket(value []byte) node {
 }
 
 func (n node) isBranch() bool       { return native.Uint16(n[8:]) == branchPage }
+func (n node) isInline() bool       { return native.Uint64(n) == 0 }
 func (n node) count() int           { return int(native.Uint16(n[10:])) }
 func (n node) element(i int) []byte { return n[pageHeaderSize+i*elementSize:] }
 func (n node) child(i int) uint64   { return native.Uint64(n.element(i)[8:]) }
@@ -61,10 +62,32 @@ func (n node) value(i int) []byte {
 	return slices.Clip(e[native.Uint32(e[4:]):][native.Uint32(e[8:]):][:native.Uint32(e[12:])])
 }
 
+// checkExtent refuses a page that claims further pages which it does not need. bbolt would
+// free those with it, whatever they hold.
+func (m mapped) checkExtent(n node) error {
+	further := uint64(native.Uint32(n[12:]))
+	if further == 0 || n.isInline() {
+		return nil
+	}
+	if last := n.count() - 1; last >= 0 {
+		end := cap(n) - cap(n.key(last)) + len(n.key(last))
+		if !n.isBranch() {
+			end += len(n.value(last))
+		}
+		if uint64(end) > further*m.pageSize { //nolint:gosec // not negative
+			return nil
+		}
+	}
+	return record.Damaged("the header of a page is damaged")
+}
+
 // floor returns the last element under n whose key is at most key, or with before is below it.
 // next is the key that follows. Either is nil if there is none.
 func (m mapped) floor(n node, key string, before bool) (e Element, next []byte, _ error) {
 	for path := make([]uint64, 0, maxDepth); len(path) < maxDepth; {
+		if err := m.checkExtent(n); err != nil {
+			return Element{}, nil, err
+		}
 		above := sort.Search(n.count(), func(i int) bool { return string(n.key(i)) > key || before && string(n.key(i)) == key })
 		if above < n.count() {
 			next = n.key(above)
@@ -101,29 +124,44 @@ func (m mapped) findBlock(key string, before bool) (e Element, next []byte, _ er
 
 // checkJournal checks the links under n, which is part of the root bucket, since a
 // transaction may delete any commit and so free the pages that it leads to.
-func (m mapped) checkJournal(n node, depth int) (err error) {
+func (m mapped) checkJournal(n node, depth int) error {
 	if depth == maxDepth {
 		return errLoop
 	}
+	err := m.checkExtent(n)
 	for i := 0; i < n.count() && err == nil; i++ {
 		if n.isBranch() {
 			err = m.checkJournal(m.page(n.child(i)), depth+1)
 		} else if strings.HasPrefix(string(n.key(i)), commitPrefix) {
-			err = m.checkCommit(m.bucket(n.value(i)), depth+1)
+			err = m.checkCommitBucket(n.value(i), depth+1)
 		}
 	}
 	return err
 }
 
-// checkCommit is checkJournal for part of a commit. Its keys are small numbers, where
+var errForeignPage = record.Damaged("a commit in the journal leads to a page that is not its own")
+
+// checkCommitBucket passes any inline leaf. That frees no page, and a drain gets rid of its damage.
+func (m mapped) checkCommitBucket(value []byte, depth int) error {
+	switch n := m.bucket(value); {
+	case native.Uint64(value) != 0:
+		return m.checkCommit(n, depth)
+	case n.isBranch():
+		return errForeignPage
+	}
+	return nil
+}
+
+// checkCommit is checkJournal for a page of a commit. Its keys are small numbers, where
 // those of every other page start with a letter.
-func (m mapped) checkCommit(n node, depth int) (err error) {
+func (m mapped) checkCommit(n node, depth int) error {
 	if depth == maxDepth {
 		return errLoop
 	}
 	if n.count() == 0 || n.key(0)[0] != 0 {
-		return record.Damaged("a commit in the journal leads to a page that is not its own")
+		return errForeignPage
 	}
+	err := m.checkExtent(n)
 	for i := 0; n.isBranch() && i < n.count() && err == nil; i++ {
 		err = m.checkCommit(m.page(n.child(i)), depth+1)
 	}

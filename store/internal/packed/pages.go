@@ -23,7 +23,9 @@ const (
 	metaSize         = 64
 	branchPage       = 1
 	leafPage         = 2
+	metaPage         = 4
 	boltMagic        = 0xED0CDAED
+	boltVersion      = 2
 	noFreelist       = math.MaxUint64
 	maxDepth         = 32
 )
@@ -37,13 +39,34 @@ type meta struct {
 }
 
 func parseMeta(data []byte) (m meta, ok bool) {
-	sum := fnv.New64a()
-	sum.Write(data[:metaSize-8])
 	m = meta{
 		pageSize: int64(native.Uint32(data[8:])), root: native.Uint64(data[16:]),
 		freelist: native.Uint64(data[32:]), pages: native.Uint64(data[40:]), transaction: native.Uint64(data[48:]),
 	}
-	return m, native.Uint32(data) == boltMagic && native.Uint64(data[metaSize-8:]) == sum.Sum64() && m.pageSize >= 512
+	return m, native.Uint32(data) == boltMagic && native.Uint64(data[metaSize-8:]) == metaSum(data) && m.pageSize >= 512
+}
+
+func metaSum(data []byte) uint64 {
+	sum := fnv.New64a()
+	sum.Write(data[:metaSize-8])
+	return sum.Sum64()
+}
+
+// encode returns the page that bbolt would write for m, and where it would.
+func (m meta) encode() (page []byte, offset int64) {
+	page, id := make([]byte, m.pageSize), m.transaction%2
+	native.PutUint64(page, id)
+	native.PutUint16(page[8:], metaPage)
+	data := page[pageHeaderSize:]
+	native.PutUint32(data, boltMagic)
+	native.PutUint32(data[4:], boltVersion)
+	native.PutUint32(data[8:], uint32(m.pageSize)) //nolint:gosec // as it was read
+	native.PutUint64(data[16:], m.root)
+	native.PutUint64(data[32:], m.freelist)
+	native.PutUint64(data[40:], m.pages)
+	native.PutUint64(data[48:], m.transaction)
+	native.PutUint64(data[metaSize-8:], metaSum(data))
+	return page, int64(id) * m.pageSize
 }
 
 // A Walker reads the buckets of a bbolt file without trusting it. It notes each fault,

@@ -30,7 +30,7 @@ type surveyor struct {
 	faults  []error // any of them puts every record in doubt
 	state   state
 	journal journal
-	last    changes // a commit after the journal's, whose meta page is garbled
+	last    lastCommit // after the journal's
 	sums    currentSums
 
 	config   Config
@@ -56,6 +56,10 @@ func survey(path string, config Config, keep func(extent)) (*surveyor, error) {
 	if err != nil {
 		return nil, err
 	}
+	return surveyFrom(w, config, keep)
+}
+
+func surveyFrom(w *Walker, config Config, keep func(extent)) (*surveyor, error) {
 	s := &surveyor{config: config, keep: keep, journal: journal{changes: changes{}}, sums: currentSums{}}
 	w.Walk(s.visit)
 	s.endBlock("")
@@ -66,7 +70,11 @@ func survey(path string, config Config, keep func(extent)) (*surveyor, error) {
 	s.checkBlocks()
 	s.replay(w.meta)
 	if w.MetaLost {
-		s.recoverLast(w)
+		last, err := w.findLast()
+		if err != nil {
+			s.faults = append(s.faults, err)
+		}
+		s.last = last
 	}
 	return s, nil
 }
@@ -189,5 +197,5 @@ func Salvage(path string, config Config, read func(tx *Tx, faults []error) error
 		_, _ = file.ReadAt(data, e.offset) // the checksum decides
 		return decodeBlock(e.lo, e.hi, data, e.hi), nil
 	}
-	return read(&Tx{find: find, layers: []changes{s.last, s.journal.changes}}, s.faults)
+	return read(&Tx{find: find, layers: []changes{s.last.changes, s.journal.changes}}, s.faults)
 }

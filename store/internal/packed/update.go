@@ -90,9 +90,9 @@ func (db *DB) apply(blocks boltBlocks, group []*write) changes {
 func (db *DB) record(all changes) error {
 	sorted := all.all()
 	own, tail := commit{records: appendRecords(nil, "", sorted)}, db.journal.tail
-	db.journal.tail = nil // so that a damaged commit in it fails no write after this one
+	db.journal.tail = nil // if this write fails on one of those commits, the next leaves them alone
 	joined, taken := own.join(tail, db.pageSize)
-	kept, replaced := tail[:len(tail)-taken], tail[len(tail)-taken:]
+	tail, replaced := tail[:len(tail)-taken], tail[len(tail)-taken:]
 	if err := db.transact(func(tx *bbolt.Tx) error {
 		joined.transaction = transactionID(tx)
 		return joined.write(tx, replaced)
@@ -103,6 +103,7 @@ func (db *DB) record(all changes) error {
 	defer db.mu.Unlock()
 	db.journal.add(all, sorted, len(own.records))
 	db.journal.commits -= uint64(len(replaced))
-	db.journal.tail = append(kept, joined)
+	tail = append(tail, joined)
+	db.journal.tail = tail
 	return nil
 }
