@@ -32,7 +32,7 @@ import (
 // openIn starts a lone server on a folder. Its files are whole once stop has returned.
 func openIn(t *testing.T, dir string) (s *Objects, stop func()) {
 	t.Helper()
-	node := natstest.Single(t, func(o *server.Options) { o.StoreDir, o.JetStreamMaxStore = dir, mostRoom })
+	node := natstest.Single(t, func(o *server.Options) { o.StoreDir, o.JetStreamMaxStore = dir, 1<<46 })
 	return open(t, node, Config{Replicas: 1}), func() {
 		node.Shutdown()
 		node.WaitForShutdown()
