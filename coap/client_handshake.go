@@ -83,7 +83,7 @@ func (u *upstream) handshake(ctx context.Context) (*exchange.Client, error) {
 // end reports the outcome, and returns the error for the caller.
 func (h *handshake) end(s *session.Session, err error) error {
 	session.Discard(h.state)
-	h.report.Handshake(h.state, s, err, h.peer, h.began)
+	h.report.Handshake(h.state, s, err, h.peer, time.Since(h.began))
 	if err == nil {
 		return nil
 	}

@@ -72,9 +72,9 @@ func (r *reporter) Message(sent bool, s *session.Session, m message.Message) {
 	}
 }
 
-func (r *reporter) Handshake(h *edhoc.Handshake, s *session.Session, err error, remote messaging.Remote, began time.Time) {
+func (r *reporter) Handshake(h *edhoc.Handshake, s *session.Session, err error, remote messaging.Remote, took time.Duration) {
 	err = explainHandshake(h, err)
-	info := HandshakeInfo{Err: err, Remote: remote.Addr(), Duration: time.Since(began)}
+	info := HandshakeInfo{Err: err, Remote: remote.Addr(), Duration: took}
 	if profile, ok := h.Profile(); ok {
 		info.Profile = profile.String()
 	}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/plgd-dev/go-coap/v3/message"
 	"github.com/plgd-dev/go-coap/v3/message/codes"
@@ -83,11 +84,15 @@ func TestMessage2WithoutAMACAuthenticatesNoConnection(t *testing.T) {
 
 func TestMessage2WithoutAMACIsNotReportedInThePeersName(t *testing.T) {
 	simulate(t, "pq-psk", func(w *world) {
+		const idle = time.Minute
 		var established, ended atomic.Int32
 		srv := w.serve(&Server{Reverse: true, Limits: Limits{SessionsPerPeer: 1}, Trace: &Trace{
 			Handshake: func(h HandshakeInfo) {
 				if h.Peer != nil {
 					established.Add(1)
+				}
+				if h.Duration >= idle {
+					w.Errorf("the handshake's %v include the wait for a request", h.Duration)
 				}
 			},
 			SessionEnd: func(SessionInfo, EndReason) { ended.Add(1) },
@@ -102,6 +107,8 @@ func TestMessage2WithoutAMACIsNotReportedInThePeersName(t *testing.T) {
 		w.answerBlindly(w.raw("10.0.0.3:2"))
 		want(0)
 		c := w.connect(&Client{Reverse: true})
+		must.Get(c.Connect(w.Context()))
+		time.Sleep(idle)
 		wantEcho(w.T, c, nil)
 		wantEcho(w.T, c, nil)
 		want(1)

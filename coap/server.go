@@ -176,6 +176,7 @@ func (srv *Server) Sessions() []SessionInfo {
 // observations, and returns how many there were. A peer that is still trusted
 // can make a new one, by a full handshake: its tickets are withdrawn. So are any
 // others that match, as sessions without an ID or an address. Fixed contexts cannot be ended.
+// A session whose client has yet to prove who it is goes by the peer that it names.
 func (srv *Server) EndSessions(match func(SessionInfo) bool) (int, error) {
 	s, err := srv.start()
 	if err != nil {
@@ -212,7 +213,8 @@ func (srv *Server) CheckSessions() error {
 
 // Stats is a count of what a [Server] holds.
 type Stats struct {
-	Sessions   int // without the fixed contexts
+	// Sessions leaves out the fixed contexts, and counts those whose client has yet to prove who it is.
+	Sessions   int
 	Handshakes int // that are half open
 	Observers  int
 	// UnauthenticatedBytes is what counts against [Limits.UnauthenticatedBytes].

@@ -37,11 +37,11 @@ type bench struct {
 	nextID  int32
 }
 
-func (*bench) Refused(event.Refusal)                                                            {}
-func (*bench) Began(*edhoc.Handshake)                                                           {}
-func (*bench) EDHOC(bool, int, messaging.Remote, []byte)                                        {}
-func (*bench) Handshake(*edhoc.Handshake, *session.Session, error, messaging.Remote, time.Time) {}
-func (*bench) Message(bool, *session.Session, message.Message)                                  {}
+func (*bench) Refused(event.Refusal)                                                                {}
+func (*bench) Began(*edhoc.Handshake)                                                               {}
+func (*bench) EDHOC(bool, int, messaging.Remote, []byte)                                            {}
+func (*bench) Handshake(*edhoc.Handshake, *session.Session, error, messaging.Remote, time.Duration) {}
+func (*bench) Message(bool, *session.Session, message.Message)                                      {}
 
 func (*bench) Repeat(*messaging.Request) bool                    { return false }
 func (*bench) Resume(*messaging.Request) (message.Message, bool) { return message.Message{}, false }

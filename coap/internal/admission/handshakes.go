@@ -242,7 +242,8 @@ func (t *handshakes) step(j *job, h *handshake, msg []byte, combined bool) (mess
 		if made, err = t.cfg.Sessions.Establish(h.state, from, proven); err != nil {
 			return t.fail(from, h, edhoc.ErrorMessage("no session can be made"), err), nil
 		}
-		made.WhenAuthenticated(func() { t.cfg.Events.Handshake(h.state, made.Session, nil, from, h.began) })
+		took := time.Since(h.began)
+		made.WhenAuthenticated(func() { t.cfg.Events.Handshake(h.state, made.Session, nil, from, took) })
 	}
 	if proven {
 		t.allowance.giveBack(from, j.account.prove())
@@ -268,7 +269,7 @@ func (t *handshakes) fail(from messaging.Remote, h *handshake, errorMessage []by
 		t.retire(h, err)
 	}
 	t.cfg.Events.EDHOC(true, 0, from, errorMessage)
-	t.cfg.Events.Handshake(h.state, nil, err, from, h.began)
+	t.cfg.Events.Handshake(h.state, nil, err, from, time.Since(h.began))
 	switch {
 	case h.reverse && h.messages == 0:
 		return edhocResponse(codes.InternalServerError, edhoc.ErrorMessage("cannot initiate"))

@@ -21,7 +21,7 @@ type Sink interface {
 	// EDHOC is given the message of that number in a handshake, or an error message in its place.
 	EDHOC(sent bool, number int, remote messaging.Remote, data []byte)
 	// Handshake is told that h has made s, or has failed with err.
-	Handshake(h *edhoc.Handshake, s *session.Session, err error, remote messaging.Remote, began time.Time)
+	Handshake(h *edhoc.Handshake, s *session.Session, err error, remote messaging.Remote, took time.Duration)
 	// Message is given the plaintext of a protected message.
 	Message(sent bool, s *session.Session, m message.Message)
 }
