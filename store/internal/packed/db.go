@@ -46,7 +46,8 @@ type DB struct {
 	sums    currentSums
 	failure error // why nothing can be read or written any more
 
-	turn    sync.Mutex // held while writing; guards each write's done and err
+	turn    sync.Mutex // held while writing; guards latest, and each write's done and err
+	latest  int        // the last transaction that was committed
 	queue   sync.Mutex // guards waiting
 	waiting []*write
 }
@@ -197,7 +198,10 @@ func (db *DB) transact(work func(*bbolt.Tx) error) (err error) {
 	if err != nil {
 		return err
 	}
-	defer tx.Rollback() //nolint:errcheck // it does nothing after Commit
+	defer tx.Rollback()       //nolint:errcheck // it does nothing after Commit
+	if tx.ID() <= db.latest { // bbolt has fallen back on the older meta page, with the newer one's free pages
+		return db.stop(record.Damaged("a meta page has been damaged, so the store must be opened again"))
+	}
 	file := db.mapped(tx)
 	if err := file.checkJournal(file.page(file.root), 0); err != nil {
 		return err
@@ -210,7 +214,16 @@ func (db *DB) transact(work func(*bbolt.Tx) error) (err error) {
 		db.stopIfCommitted(id, err)
 		return err
 	}
+	db.latest = id
 	return nil
+}
+
+// stop makes every later read and write fail with cause, and returns it.
+func (db *DB) stop(cause error) error {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.failure = cause
+	return cause
 }
 
 // stopIfCommitted is for a commit that failed. If only its last sync did, bbolt goes on
@@ -222,9 +235,7 @@ func (db *DB) stopIfCommitted(id int, cause error) {
 		return nil
 	})
 	if committed {
-		db.mu.Lock()
-		defer db.mu.Unlock()
-		db.failure = errors.Join(errors.New("the store must be opened again after a failed sync"), cause)
+		_ = db.stop(errors.Join(errors.New("the store must be opened again after a failed sync"), cause))
 	}
 }
 

@@ -196,18 +196,15 @@ func TestInlineCommitThatSeemsABranchIsNotFollowed(t *testing.T) {
 	must.Fail(t, db.drain(), "not its own")
 }
 
-func TestPageThatClaimsItsNeighbourIsNotFreed(t *testing.T) {
-	value := make([]byte, os.Getpagesize()/2) // too long to lie in the root page
-	for _, of := range []string{"the root", "a table", "a commit"} {
-		db, _ := create(t, testConfig)
-		must.Succeed(t, errors.Join(put(db, value, "b1"), db.drain(), put(db, value, "b1")))
-		tx := must.Get(db.bolt.Begin(false))
-		bucket := map[string]*bbolt.Bucket{"the root": tx.Cursor().Bucket(), "a table": tx.Bucket([]byte("b")), "a commit": tx.Bucket(db.journal.tail[0].name())}[of]
-		further := int64(bucket.Root())*db.pageSize + 12
-		must.Succeed(t, tx.Rollback())
-		must.Get(db.file.WriteAt(native.AppendUint32(nil, 1), further))
-		must.Fail(t, db.drain(), "header of a page")
-	}
+func TestMetaPageThatIsGarbledWhileOpenStopsWrites(t *testing.T) {
+	db, path := create(t, testConfig)
+	must.Succeed(t, put(db, []byte("first"), "a1"))
+	must.Get(db.file.WriteAt(make([]byte, 512), int64(db.latest%2)*db.pageSize))
+	must.Fail(t, put(db, []byte("second"), "a2"), "must be opened again")
+	must.Succeed(t, db.Close())
+	opened := must.Get(Open(path, testConfig))
+	expectRecords(t, opened, map[string][]byte{"a1": []byte("first")})
+	must.Succeed(t, opened.Close())
 }
 
 func TestCommitThatLeadsToATableFreesNoneOfIt(t *testing.T) {

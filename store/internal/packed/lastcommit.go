@@ -100,6 +100,9 @@ func mendMeta(path string, config Config, roots []uint64) (_ *surveyor, err erro
 			continue
 		}
 		w.meta.pages = max(earlier.meta.pages, 1+slices.Max(slices.Collect(maps.Keys(w.visited))))
+		if err := file.Sync(); err != nil { // the commit's pages may be in the system's cache only
+			return nil, err
+		}
 		if _, err := file.WriteAt(w.meta.encode()); err != nil {
 			return nil, err
 		}

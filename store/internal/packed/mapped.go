@@ -21,13 +21,15 @@ type mapped struct {
 	data     []byte
 	pageSize uint64
 	root     uint64
+	// rewriting is set for a drain, which frees the pages that it looks up and their neighbours.
+	rewriting bool
 }
 
 var errLoop = record.Damaged("the links between its pages form a loop")
 
 func (db *DB) mapped(tx *bbolt.Tx) mapped {
-	start := (*byte)(unsafe.Add(nil, db.bolt.Info().Data))                                                  //nolint:gosec // not Go's memory, and tx keeps it in place
-	return mapped{unsafe.Slice(start, tx.Size()), uint64(db.pageSize), uint64(tx.Cursor().Bucket().Root())} //nolint:gosec // likewise
+	start := (*byte)(unsafe.Add(nil, db.bolt.Info().Data))                                                                        //nolint:gosec // not Go's memory, and tx keeps it in place
+	return mapped{data: unsafe.Slice(start, tx.Size()), pageSize: uint64(db.pageSize), root: uint64(tx.Cursor().Bucket().Root())} //nolint:gosec // likewise
 }
 
 // A node is a page and all that follows it, or a bucket's page within its parent's.
@@ -62,31 +64,29 @@ func (n node) value(i int) []byte {
 	return slices.Clip(e[native.Uint32(e[4:]):][native.Uint32(e[8:]):][:native.Uint32(e[12:])])
 }
 
-// checkExtent refuses a page that claims further pages which it does not need. bbolt would
-// free those with it, whatever they hold.
-func (m mapped) checkExtent(n node) error {
-	further := uint64(native.Uint32(n[12:]))
+var errExtent = record.Damaged("the header of a page claims further pages that it does not need")
+
+// extentIsRight is false for errExtent. bbolt would free those pages with n, whatever they hold.
+func (m mapped) extentIsRight(n node) bool {
+	further, last := uint64(native.Uint32(n[12:])), n.count()-1
 	if further == 0 || n.isInline() {
-		return nil
+		return true
+	} else if last < 0 {
+		return false
 	}
-	if last := n.count() - 1; last >= 0 {
-		end := cap(n) - cap(n.key(last)) + len(n.key(last))
-		if !n.isBranch() {
-			end += len(n.value(last))
-		}
-		if uint64(end) > further*m.pageSize { //nolint:gosec // not negative
-			return nil
-		}
+	end := cap(n) - cap(n.key(last)) + len(n.key(last))
+	if !n.isBranch() {
+		end += len(n.value(last))
 	}
-	return record.Damaged("the header of a page is damaged")
+	return uint64(end) > further*m.pageSize //nolint:gosec // not negative
 }
 
 // floor returns the last element under n whose key is at most key, or with before is below it.
 // next is the key that follows. Either is nil if there is none.
 func (m mapped) floor(n node, key string, before bool) (e Element, next []byte, _ error) {
 	for path := make([]uint64, 0, maxDepth); len(path) < maxDepth; {
-		if err := m.checkExtent(n); err != nil {
-			return Element{}, nil, err
+		if m.rewriting && !m.extentIsRight(n) {
+			return Element{}, nil, errExtent
 		}
 		above := sort.Search(n.count(), func(i int) bool { return string(n.key(i)) > key || before && string(n.key(i)) == key })
 		if above < n.count() {
@@ -103,6 +103,9 @@ func (m mapped) floor(n node, key string, before bool) (e Element, next []byte, 
 		for i := max(0, above-2); i < min(above+1, n.count()); i++ {
 			if slices.Contains(path, n.child(i)) {
 				return Element{}, nil, errLoop
+			}
+			if m.rewriting && !m.extentIsRight(m.page(n.child(i))) {
+				return Element{}, nil, errExtent
 			}
 		}
 		n = m.page(n.child(above - 1))
@@ -124,16 +127,21 @@ func (m mapped) findBlock(key string, before bool) (e Element, next []byte, _ er
 
 // checkJournal checks the links under n, which is part of the root bucket, since a
 // transaction may delete any commit and so free the pages that it leads to.
-func (m mapped) checkJournal(n node, depth int) error {
+func (m mapped) checkJournal(n node, depth int) (err error) {
 	if depth == maxDepth {
 		return errLoop
 	}
-	err := m.checkExtent(n)
+	if !m.extentIsRight(n) {
+		return errExtent
+	}
 	for i := 0; i < n.count() && err == nil; i++ {
-		if n.isBranch() {
+		switch {
+		case n.isBranch():
 			err = m.checkJournal(m.page(n.child(i)), depth+1)
-		} else if strings.HasPrefix(string(n.key(i)), commitPrefix) {
+		case strings.HasPrefix(string(n.key(i)), commitPrefix):
 			err = m.checkCommitBucket(n.value(i), depth+1)
+		case string(n.key(i)) == metaBucket && !m.extentIsRight(m.bucket(n.value(i))):
+			err = errExtent
 		}
 	}
 	return err
@@ -154,14 +162,16 @@ func (m mapped) checkCommitBucket(value []byte, depth int) error {
 
 // checkCommit is checkJournal for a page of a commit. Its keys are small numbers, where
 // those of every other page start with a letter.
-func (m mapped) checkCommit(n node, depth int) error {
+func (m mapped) checkCommit(n node, depth int) (err error) {
 	if depth == maxDepth {
 		return errLoop
 	}
 	if n.count() == 0 || n.key(0)[0] != 0 {
 		return errForeignPage
 	}
-	err := m.checkExtent(n)
+	if !m.extentIsRight(n) {
+		return errExtent
+	}
 	for i := 0; n.isBranch() && i < n.count() && err == nil; i++ {
 		err = m.checkCommit(m.page(n.child(i)), depth+1)
 	}

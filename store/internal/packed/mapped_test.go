@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	"go.etcd.io/bbolt"
@@ -79,5 +81,52 @@ func TestLinkThatBecomesALoopIsDamage(t *testing.T) {
 		if err := errors.Join(failures...); !errors.Is(err, gateway.ErrDamaged) || !errors.Is(err, errLoop) {
 			t.Errorf("link %d: got %v", i, err)
 		}
+	}
+}
+
+func TestPageThatClaimsItsNeighbourIsNotFreed(t *testing.T) {
+	size := os.Getpagesize()
+	// Neither this value, nor a state with this key as a table's top, lies in the root page.
+	value, top := make([]byte, size/2), "b9"+strings.Repeat("9", size/4)
+	for name, page := range map[string]func(*DB, *bbolt.Tx) uint64{
+		"the root":  func(db *DB, tx *bbolt.Tx) uint64 { return db.mapped(tx).root },
+		"the state": func(_ *DB, tx *bbolt.Tx) uint64 { return uint64(tx.Bucket([]byte(metaBucket)).Root()) },
+		"a commit":  func(db *DB, tx *bbolt.Tx) uint64 { return uint64(tx.Bucket(db.journal.tail[0].name()).Root()) },
+		"a table":   func(_ *DB, tx *bbolt.Tx) uint64 { return uint64(tx.Bucket([]byte("b")).Root()) },
+		"a neighbour": func(db *DB, tx *bbolt.Tx) uint64 {
+			return db.mapped(tx).page(uint64(tx.Bucket([]byte("b")).Root())).child(1)
+		},
+	} {
+		db, path := create(t, testConfig)
+		must.Succeed(t, errors.Join(put(db, value, "b1", "b2", "b3", "b4", "b5", "b6", top), db.drain(), put(db, value, "b1")))
+		tx := must.Get(db.bolt.Begin(false))
+		id := page(db, tx)
+		further := 1 + native.Uint32(db.mapped(tx).page(id)[12:])
+		must.Succeed(t, tx.Rollback())
+		must.Get(db.file.WriteAt(native.AppendUint32(nil, further), int64(id)*db.pageSize+12))
+		if err := db.drain(); !errors.Is(err, errExtent) {
+			t.Errorf("%s: the drain gives %v", name, err)
+		}
+		if s := must.Get(survey(path, testConfig, nil)); len(s.faults) == 0 {
+			t.Errorf("%s: the survey finds nothing", name)
+		}
+	}
+}
+
+// A drain would refuse that page, after writes had been acknowledged.
+func TestPageThatClaimsAFreeNeighbourIsRefusedAtTheStart(t *testing.T) {
+	db, path := create(t, testConfig)
+	size, latest := os.Getpagesize(), db.latest
+	image := must.Get(os.ReadFile(path))
+	m, _ := parseMeta(image[latest%2*size+pageHeaderSize:])
+	root := bytes.Clone(image[int(m.root)*size:][:size])
+	m.root, m.pages = uint64(len(image)/size), uint64(len(image)/size+2)
+	native.PutUint64(root, m.root)
+	native.PutUint32(root[12:], 1)
+	page, offset := m.encode()
+	copy(image[offset:], page)
+	must.Succeed(t, os.WriteFile(path+"2", slices.Concat(image, root, make([]byte, size)), 0o600))
+	if faults := must.Get(survey(path+"2", testConfig, nil)).faults; len(faults) != 1 || !errors.Is(faults[0], errExtent) {
+		t.Errorf("the survey finds %v", faults)
 	}
 }

@@ -80,6 +80,7 @@ type Walker struct {
 	size    int64
 	meta    meta
 	visited map[uint64]bool
+	padded  bool // some page has errExtent, which does a reader no harm
 }
 
 // An Element is a key and its value. Both are valid only until the next.
@@ -230,6 +231,12 @@ func (w *Walker) elements(data []byte, offset int64, first, limit []byte, depth 
 		w.fault("page %d is damaged", page)
 	}
 	found, children := parseElements(data, offset, count, branch)
+	end := int64(pageHeaderSize)
+	if len(found) > 0 {
+		last := found[len(found)-1]
+		end = last.offset - offset + int64(len(last.Value))
+	}
+	w.padded = w.padded || int64(len(data))-end >= w.meta.pageSize
 	for i, e := range found {
 		next := limit
 		if i+1 < len(found) {

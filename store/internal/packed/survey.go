@@ -67,6 +67,9 @@ func surveyFrom(w *Walker, config Config, keep func(extent)) (*surveyor, error) 
 		return nil, &FormatError{s.format, config.Format}
 	}
 	s.faults = w.Faults
+	if w.padded {
+		s.faults = append(s.faults, errExtent)
+	}
 	s.checkBlocks()
 	s.replay(w.meta)
 	if w.MetaLost {
