@@ -151,7 +151,8 @@ func TestRecoveryWritesTheLostMetaPageAndNothingElse(t *testing.T) {
 			t.Fatal("a meta page is not encoded as bbolt does")
 		}
 		copy(got[at:][:size], want[at:])
-		if mended.root = written.root; mended != written || !bytes.Equal(got, want) {
+		mended.root = written.root
+		if mended != written || !bytes.Equal(got, want) {
 			t.Fatalf("step %d: the recovery wrote %+v for %+v, or another page", step, mended, written)
 		}
 	}
