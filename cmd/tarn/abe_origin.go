@@ -75,6 +75,24 @@ func boundNameFlag(cmd *cobra.Command, needs, usage string) func() (string, erro
 	}
 }
 
+// signatureFlags adds --sign, --name and --version, and returns what makes a sealer
+// that signs as they say.
+func signatureFlags(cmd *cobra.Command, nameUsage string) func() (sealing.Sealer, error) {
+	sign, readName, readVersion := signFlag(cmd), boundNameFlag(cmd, "sign", nameUsage), versionFlag(cmd, "name")
+	return func() (s sealing.Sealer, err error) {
+		s.Name, err = readName()
+		if err != nil {
+			return s, err
+		}
+		s.Version, err = readVersion()
+		if err != nil {
+			return s, err
+		}
+		s.Signer, err = sign()
+		return s, err
+	}
+}
+
 // originFlags adds --signer and the flags that go with it, and returns what makes an
 // opener that requires what they say.
 func originFlags(cmd *cobra.Command) func() (sealing.Opener, error) {

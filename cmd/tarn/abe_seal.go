@@ -46,9 +46,7 @@ are sealed.`,
 	lifetime := units.Duration(abe.DefaultSeriesLifetime)
 	flags.Var(&lifetime, "series-lifetime", "with --lines, begin a new series, from --public as it is then, after this `duration`")
 	stream.add(cmd, "the content", "the sealed object")
-	sign := signFlag(cmd)
-	readName := boundNameFlag(cmd, "sign", "sign the time too, and the `name` that a gateway will keep it under, such as /objects/firmware")
-	readVersion := versionFlag(cmd, "name")
+	newSealer := signatureFlags(cmd, "sign the time too, and the `name` that a gateway will keep it under, such as /objects/firmware")
 	requireFlags(cmd, "public")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -75,19 +73,11 @@ are sealed.`,
 			}
 		}
 		series.Lifetime = time.Duration(lifetime)
-		sealer := sealing.Sealer{To: series.To, Keys: keys}
-		sealer.Name, err = readName()
+		sealer, err := newSealer()
 		if err != nil {
 			return err
 		}
-		sealer.Version, err = readVersion()
-		if err != nil {
-			return err
-		}
-		sealer.Signer, err = sign()
-		if err != nil {
-			return err
-		}
+		sealer.To, sealer.Keys = series.To, keys
 		if lines {
 			stream.readings = true
 			return stream.run("sealing", safefile.Public, func(dst io.Writer, src io.Reader, _ string) error {

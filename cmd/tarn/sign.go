@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tarn/tarn/cmd/tarn/internal/sealing"
 	"github.com/tarn/tarn/internal/file/safefile"
 )
 
@@ -21,24 +20,15 @@ checking it takes only the signer's credential. Store it under its name with
 	}
 	var stream streamFlags
 	stream.add(cmd, "the content", "the signed file")
-	sign, readVersion := signFlag(cmd), versionFlag(cmd, "name")
-	readName := boundNameFlag(cmd, "sign", "the `name` that a gateway will keep it under, such as /objects/firmware")
+	newSealer := signatureFlags(cmd, "the `name` that a gateway will keep it under, such as /objects/firmware")
 	requireFlags(cmd, "sign", "name")
 
-	cmd.RunE = func(*cobra.Command, []string) (err error) {
-		sealer := sealing.Sealer{Clear: true}
-		sealer.Name, err = readName()
+	cmd.RunE = func(*cobra.Command, []string) error {
+		sealer, err := newSealer()
 		if err != nil {
 			return err
 		}
-		sealer.Version, err = readVersion()
-		if err != nil {
-			return err
-		}
-		sealer.Signer, err = sign()
-		if err != nil {
-			return err
-		}
+		sealer.Clear = true
 		return stream.run("signing", safefile.Public, func(dst io.Writer, src io.Reader, _ string) error {
 			signed, header, err := sealer.Reader(src)
 			if err != nil {
