@@ -2,6 +2,9 @@ package session
 
 import (
 	"bytes"
+	"crypto/rand"
+	"encoding/base32"
+	"encoding/binary"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -16,7 +19,7 @@ type Store interface {
 }
 
 // A journal writes to a [Store] in the background and in order. Changes that
-// arrive during one write share the next. A nil journal has no store to flush.
+// arrive during one write, or soon after it, share the next. A nil journal has no store to flush.
 type journal struct {
 	store Store
 	log   *slog.Logger
@@ -25,7 +28,8 @@ type journal struct {
 
 	mu      sync.Mutex // guards the rest
 	pending map[string][]byte
-	writing bool // a goroutine will see to what is pending
+	next    *time.Timer // set from when a write is due until it has ended
+	rested  time.Time   // when the next may begin
 	closed  bool
 }
 
@@ -42,6 +46,17 @@ func newJournal(store Store, log *slog.Logger) *journal {
 		return nil
 	}
 	return &journal{store: store, log: log, pending: map[string][]byte{}}
+}
+
+// newName returns the name of a record. Its random part keeps any other record from
+// having it. The time before that puts records in the order in which they come and
+// go, so that a write touches few pages of a sorted store.
+func newName() string {
+	const timeSize, randomSize = 6, 14
+	var name [timeSize + randomSize]byte
+	binary.BigEndian.PutUint64(name[:], uint64(time.Now().UnixMilli())<<(64-8*timeSize))
+	rand.Read(name[timeSize:])
+	return base32.HexEncoding.EncodeToString(name[:])
 }
 
 // load offers a copy of each record that nobody holds, and holds those that take accepts.
@@ -77,37 +92,39 @@ func (j *journal) start() {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if !j.writing && !j.closed && len(j.pending) > 0 {
-		j.writing = true
-		go j.write()
+	j.schedule()
+}
+
+// schedule is start for a caller that has the lock.
+func (j *journal) schedule() {
+	if j.next == nil && !j.closed && len(j.pending) > 0 {
+		j.next = time.AfterFunc(time.Until(j.rested), j.write)
 	}
 }
 
 // After a write the journal rests for a multiple of the time that it took, so that
-// a busy server spends a small share of its time on few, large writes. A crash may
-// lose the newest sessions, at the price of a handshake each.
+// a busy server spends a small share of its time on few, large writes. It rests even
+// if nothing is pending: on one core, nothing can arrive while a sync holds the thread.
+// A crash may lose the newest sessions, at the price of a handshake each.
 const (
-	restFactor  = 9
-	longestRest = time.Second
+	restFactor   = 9
+	shortestRest = 100 * time.Millisecond
+	longestRest  = time.Second
 )
 
 func (j *journal) write() {
-	for more := true; more; {
-		began := time.Now()
-		err := j.flush()
-		if err != nil {
-			j.log.Error("sessions not saved", "error", err)
-		}
-		j.mu.Lock()
-		busy := len(j.pending) > 0
-		j.mu.Unlock()
-		if busy && err == nil {
-			time.Sleep(min(restFactor*time.Since(began), longestRest))
-		}
-		j.mu.Lock()
-		more = err == nil && len(j.pending) > 0
-		j.writing = more
-		j.mu.Unlock()
+	began := time.Now()
+	err := j.flush()
+	if err != nil {
+		j.log.Error("sessions not saved", "error", err)
+	}
+	rest := min(max(restFactor*time.Since(began), shortestRest), longestRest)
+
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.next, j.rested = nil, time.Now().Add(rest)
+	if err == nil { // After a failure, the next change is the next try.
+		j.schedule()
 	}
 }
 
@@ -157,6 +174,9 @@ func (j *journal) close() error {
 	}
 	j.mu.Lock()
 	j.closed = true
+	if j.next != nil {
+		j.next.Stop()
+	}
 	j.mu.Unlock()
 	err := j.flush()
 

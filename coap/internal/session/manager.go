@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -115,7 +114,7 @@ func (m *Manager) Establish(h *edhoc.Handshake, server string) (*Session, error)
 	}
 	s.ctx, s.cancel = context.WithCancelCause(m.ctx)
 	s.keys.Store(keys)
-	s.master, s.name, s.unsaved = keys.Master(), rand.Text(), r
+	s.master, s.name, s.unsaved = keys.Master(), newName(), r
 	s.FromTicket, s.tickets, s.ticket = result.Resumed() != nil, m.tickets, next
 	if m.journal == nil {
 		s.dropRecord()

@@ -68,7 +68,7 @@ type Session struct {
 
 	tickets *Tickets
 	journal *journal // nil without a store
-	name    string   // of the record; it is random, so no later session can have it
+	name    string   // of the record; no later session can have it
 
 	mu         sync.Mutex // guards the rest
 	unsaved    *record    // until Keep

@@ -138,6 +138,45 @@ func TestBusyJournalMakesFewWrites(t *testing.T) {
 	})
 }
 
+// On one core no change arrives during a write, however many follow it.
+func TestJournalRestsAfterAWriteThatNothingOverlapped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &mapStore{records: map[string][]byte{}}
+		j := newJournal(store, slog.New(slog.DiscardHandler))
+		for n := range 1000 {
+			j.put(fmt.Sprint(n), []byte{1})
+			synctest.Wait()
+			if n == 0 && len(store.records) != 1 {
+				t.Error("the first record had to wait")
+			}
+			time.Sleep(time.Millisecond)
+		}
+		time.Sleep(shortestRest)
+		synctest.Wait()
+		if len(store.records) != 1000 || store.saves > 11 {
+			t.Errorf("%d records were stored in %d writes", len(store.records), store.saves)
+		}
+		must.Do(j.close())
+	})
+}
+
+func TestNamesAreUniqueAndSortByTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var names []string
+		for pause := time.Millisecond; pause < 100*365*24*time.Hour; pause *= 2 {
+			a, b := newName(), newName()
+			if a == b {
+				t.Fatalf("two records of one moment are both named %s", a)
+			}
+			names = append(names, a)
+			time.Sleep(pause)
+		}
+		if !slices.IsSorted(names) {
+			t.Errorf("the names are out of order: %v", names)
+		}
+	})
+}
+
 // It was made while the clock was wrong, and would last until that time had come.
 func TestStoredSessionFromTheFutureHasExpired(t *testing.T) {
 	p, store := coaptest.NewPair("classic"), &mapStore{records: map[string][]byte{}}

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"crypto/rand"
 	"errors"
 	"slices"
 	"sync"
@@ -56,7 +55,7 @@ func (ts *Tickets) issue(result *edhoc.Session, role edhoc.Role, server string) 
 		// This is the reverse flow. The Initiator picks the ticket, and a server does not know who is calling.
 		return nil, nil
 	}
-	next := &ticket{name: rand.Text(), server: server, authenticated: wallclock.Now()}
+	next := &ticket{name: newName(), server: server, authenticated: wallclock.Now()}
 	if used := result.Resumed(); used != nil {
 		previous := ts.remove(used)
 		if previous == nil {
@@ -181,7 +180,7 @@ func (ts *Tickets) For(server string) *edhoc.Ticket {
 func (ts *Tickets) Pause(server string) {
 	if t := ts.of(server); t != nil {
 		blank := &edhoc.Ticket{Profile: t.Profile, Protection: t.Protection, Local: t.Local, Peer: t.Peer}
-		ts.keep(&ticket{Ticket: blank, name: rand.Text(), server: server, authenticated: wallclock.Now(), paused: true})
+		ts.keep(&ticket{Ticket: blank, name: newName(), server: server, authenticated: wallclock.Now(), paused: true})
 	}
 }
 
