@@ -137,6 +137,36 @@ func TestHandshakesUnderWayAreServedFirst(t *testing.T) {
 	})
 }
 
+func TestReplyIsKeptUntilTheNextMessageShowsThatItArrived(t *testing.T) {
+	simulate(t, func(b *bench) {
+		h, opening := b.opening()
+		// repeat sends message_1 under one message ID, and counts the answers.
+		repeat := func() int {
+			before, _ := b.answers(port(1))
+			b.nextID = 0
+			b.send(port(1), opening)
+			b.serveAll()
+			after, _ := b.answers(port(1))
+			return len(after) - len(before)
+		}
+		if first, second := repeat(), repeat(); first != 1 || second != 1 {
+			t.Fatalf("message_1 got %d answers, and its duplicate %d", first, second)
+		}
+		answers, _ := b.answers(port(1))
+		message3 := must.Get(h.Next(answers[0].Payload))
+		id, _ := h.PeerConnID()
+		b.send(port(1), edhocRequest(edhoc.AppendConnID(nil, id), message3))
+		b.serveAll()
+
+		if got, want := b.gate.replies.Bytes(), 2*replyMemory+coapmsg.Size(message.Message{}); got != want {
+			t.Errorf("the replies take %d bytes, and without message_2 would take %d", got, want)
+		}
+		if late := repeat(); late != 0 || b.gate.Handshakes() != 0 {
+			t.Errorf("a late duplicate got %d answers, and opened %d handshakes", late, b.gate.Handshakes())
+		}
+	})
+}
+
 // Some answers are sent without a look at the account. Were the credit for their
 // requests left standing, it could be spent a second time.
 func TestCreditIsNotSpentTwice(t *testing.T) {

@@ -51,6 +51,7 @@ type handshake struct {
 	id       []byte // our connection identifier, until a session takes it over
 	messages int    // so far, both ways
 	reverse  bool
+	answered uint64 // the digest of the request that our latest message answers
 }
 
 // memory is about what a handshake holds after taking one message and making
@@ -186,6 +187,9 @@ func (t *handshakes) take(j *job, id, msg []byte) *handshake {
 // another port of its host. Were that let through unproven, forging the host's
 // address would be enough to end its handshakes.
 func (t *handshakes) changesPort(in *messaging.Request) bool {
+	if opensHandshake(in.Message) {
+		return false
+	}
 	id, rest, err := edhoc.CutConnID(in.Payload)
 	if coapmsg.Has(in.Options, coapmsg.EDHOC) {
 		var header oscore.Header
@@ -247,7 +251,9 @@ func (t *handshakes) step(j *job, h *handshake, msg []byte, combined bool) (mess
 	}
 	if proven {
 		t.allowance.giveBack(from, j.account.prove())
+		j.follows = h.answered
 	}
+	h.answered = j.digest
 	if len(out) > 0 {
 		h.messages++
 		t.cfg.Events.EDHOC(true, h.messages, from, out)

@@ -16,7 +16,7 @@ import (
 )
 
 // A reply is the answer to an unauthenticated request, for its duplicates. It is
-// nil until there is one.
+// nil until there is one, and once the peer has shown that it has it.
 type reply = atomic.Pointer[message.Message]
 
 // replyMemory is what a reply costs besides its encoding.
@@ -38,7 +38,7 @@ func (j *job) forfeit() { j.account.spend(proof.Amplification * j.in.Size()) }
 // admit queues a request, if it is no duplicate and there is room. It runs on the
 // socket's goroutine.
 func (g *Gate) admit(in *messaging.Request) {
-	j := &job{in: in, address: in.From.Key()}
+	j := &job{in: in, digest: in.Digest(), address: in.From.Key()}
 	var known bool
 	j.account, known = g.accounts.Get(j.address)
 	if !known {
@@ -49,8 +49,7 @@ func (g *Gate) admit(in *messaging.Request) {
 	}
 	proven, handshake := j.account.receive(in.Size())
 
-	digest := in.Digest()
-	if r, ok := g.replies.Peek(digest); ok {
+	if r, ok := g.replies.Peek(j.digest); ok {
 		if m := r.Load(); m != nil && in.Confirmable() {
 			g.sendWithinCredit(j, *m)
 		}
@@ -72,14 +71,14 @@ func (g *Gate) admit(in *messaging.Request) {
 
 	j.reply = new(reply)
 	if !in.From.Reliable() {
-		g.replies.Put(digest, j.owner(), j.reply, replyMemory)
+		g.replies.Put(j.digest, j.owner(), j.reply, replyMemory)
 	} else if !g.connections.isAuthenticated(in.From.Conn()) {
 		// Such a connection has one job at a time. Otherwise one that does not read
 		// would be owed the responses to a whole queue of them.
 		j.served = make(chan struct{})
 	}
 	if !g.queue.push(j, handshake != "" && !opensHandshake(in.Message)) {
-		g.replies.Take(digest)
+		g.replies.Take(j.digest)
 		g.cfg.Events.Refused(event.LimitUnauthenticated)
 		if in.From.Reliable() { // Over UDP the retransmission is the next try.
 			in.Reply(coapmsg.Diagnostic(codes.ServiceUnavailable, "too many handshakes"))
@@ -149,6 +148,7 @@ func (g *Gate) serve(j *job) (message.Message, bool) {
 	default:
 		resp, made = g.handshakes.serve(j, req)
 	}
+	g.dropReply(j.follows)
 	if made != nil && made.Authenticated() {
 		g.connections.authenticate(in.From, made)
 	}
@@ -161,9 +161,18 @@ func (g *Gate) serve(j *job) (message.Message, bool) {
 	// From here the verifier detects duplicates. The entry for a last outer block stays:
 	// until the verifier has a reply, its duplicate would get 4.08, and must be ignored.
 	if transfer.Starts(in.Message) {
-		g.replies.Take(in.Digest())
+		g.replies.Take(j.digest)
 	}
 	return resp, false
+}
+
+// dropReply frees a reply that is known to have arrived. Its entry stays, so that a late
+// duplicate of the request is still known for one, and is ignored.
+func (g *Gate) dropReply(digest uint64) {
+	if r, ok := g.replies.Peek(digest); ok {
+		r.Store(nil)
+		g.replies.Resize(digest, replyMemory)
+	}
 }
 
 // answer sends the response to a job, and keeps it for duplicates.
@@ -176,7 +185,7 @@ func (g *Gate) answer(j *job, m message.Message) {
 	}
 	j.reply.Store(&m)
 	if !j.in.From.Reliable() {
-		g.replies.Put(j.in.Digest(), j.owner(), j.reply, replyMemory+coapmsg.Size(m))
+		g.replies.Put(j.digest, j.owner(), j.reply, replyMemory+coapmsg.Size(m))
 	}
 	g.sendWithinCredit(j, m)
 }

@@ -10,10 +10,13 @@ import (
 // A job is an unauthenticated request on its way through a worker.
 type job struct {
 	in      *messaging.Request
+	digest  uint64
 	address string
 	account *account
 	reply   *reply
 	served  chan struct{} // if set, it is closed afterwards
+	// follows is the digest of an earlier request, if this one shows that its answer arrived.
+	follows uint64
 }
 
 // memory counts the datagram and its decoded options.
