@@ -30,6 +30,9 @@ const (
 // ParseErrorMessage reads an error message, and reports whether msg is one.
 func ParseErrorMessage(msg []byte) (*PeerError, bool) {
 	r := cbor.NewReader(msg)
+	if t := r.Peek(); t != cbor.Uint && t != cbor.NegInt {
+		return nil, false // A transport asks this of every message.
+	}
 	e := &PeerError{Code: r.Int()}
 	switch e.Code {
 	case CodeUnspecified:

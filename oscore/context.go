@@ -28,11 +28,11 @@ type Context struct {
 	idContext             []byte
 	omitIDContext         bool
 
-	master *Master
 	// wrapped is the kid context of Appendix B.2, if the master derived this context.
 	// A client is announcing, and sends it, until the server has answered.
-	wrapped    []byte
 	announcing atomic.Bool
+	wrapped    []byte
+	master     *Master
 
 	sequence *sequence      // shared by the contexts that have this Sender Key
 	forged   *atomic.Uint64 // messages that failed to decrypt; the master's, if there is one

@@ -89,5 +89,5 @@ func (a *Algorithm) New(key []byte) (cipher.AEAD, error) {
 	if a.Mode == GCM {
 		return cipher.NewGCM(block)
 	}
-	return &ccm{block, a.NonceSize, a.TagSize, a.MaxPlaintext()}, nil
+	return &ccm{block, a}, nil
 }

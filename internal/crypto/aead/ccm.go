@@ -13,9 +13,8 @@ import (
 // ccm is the mode of RFC 3610 over the standard library's AES. It allocates nothing
 // for a short message, of which a server has two for each request.
 type ccm struct {
-	block              cipher.Block
-	nonceSize, tagSize int
-	maxPlaintext       int
+	block cipher.Block
+	alg   *Algorithm
 }
 
 // A ccmState is the memory of one operation. Whatever is given to a cipher.Block
@@ -31,16 +30,16 @@ var ccmStates = sync.Pool{New: func() any { return new(ccmState) }}
 
 var errOpen = errors.New("aead: message authentication failed")
 
-func (c *ccm) NonceSize() int { return c.nonceSize }
-func (c *ccm) Overhead() int  { return c.tagSize }
+func (c *ccm) NonceSize() int { return c.alg.NonceSize }
+func (c *ccm) Overhead() int  { return c.alg.TagSize }
 
 func (c *ccm) Seal(dst, nonce, plaintext, additionalData []byte) []byte {
-	if len(plaintext) > c.maxPlaintext {
+	if len(plaintext) > c.alg.MaxPlaintext() {
 		panic("aead: the plaintext is too long for CCM")
 	}
 	s := c.begin(nonce)
 	defer s.release()
-	whole, out := extend(dst, len(plaintext)+c.tagSize)
+	whole, out := extend(dst, len(plaintext)+c.alg.TagSize)
 	tag := c.tag(s, plaintext, additionalData)
 	c.xorKeyStream(s, out, plaintext)
 	copy(out[len(plaintext):], tag)
@@ -48,8 +47,8 @@ func (c *ccm) Seal(dst, nonce, plaintext, additionalData []byte) []byte {
 }
 
 func (c *ccm) Open(dst, nonce, ciphertext, additionalData []byte) ([]byte, error) {
-	size := len(ciphertext) - c.tagSize
-	if size < 0 || size > c.maxPlaintext {
+	size := len(ciphertext) - c.alg.TagSize
+	if size < 0 || size > c.alg.MaxPlaintext() {
 		return nil, errOpen
 	}
 	s := c.begin(nonce)
@@ -71,11 +70,11 @@ func extend(b []byte, n int) (whole, added []byte) {
 
 // begin returns a state whose counter is A_0 (Section 2.3).
 func (c *ccm) begin(nonce []byte) *ccmState {
-	if len(nonce) != c.nonceSize {
+	if len(nonce) != c.alg.NonceSize {
 		panic("aead: the nonce has the wrong length for CCM")
 	}
 	s := ccmStates.Get().(*ccmState)
-	lengthSize := aes.BlockSize - 1 - c.nonceSize // L
+	lengthSize := aes.BlockSize - 1 - c.alg.NonceSize // L
 	s.counter[0] = byte(lengthSize - 1)
 	copy(s.counter[1:], nonce)
 	return s
@@ -96,7 +95,7 @@ func xorNumber(block *[aes.BlockSize]byte, n uint64) {
 func (c *ccm) tag(s *ccmState, plaintext, additionalData []byte) []byte {
 	// B_0 is A_0 with more flags, and the length in place of the counter.
 	s.mac = s.counter
-	s.mac[0] |= byte(c.tagSize-2) / 2 << 3
+	s.mac[0] |= byte(c.alg.TagSize-2) / 2 << 3
 	if len(additionalData) > 0 {
 		s.mac[0] |= 1 << 6
 	}
@@ -114,7 +113,7 @@ func (c *ccm) tag(s *ccmState, plaintext, additionalData []byte) []byte {
 
 	c.block.Encrypt(s.keystream[:], s.counter[:])
 	subtle.XORBytes(s.mac[:], s.mac[:], s.keystream[:])
-	return s.mac[:c.tagSize]
+	return s.mac[:c.alg.TagSize]
 }
 
 // appendDataLength appends the encoding of l(a).

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"crypto"
 	"crypto/hkdf"
+	"crypto/hmac"
 	_ "crypto/sha256" // for crypto.Hash.New
 	_ "crypto/sha512"
 	"errors"
@@ -53,17 +54,20 @@ func (in *Inputs) Derive() (Keys, error) {
 		return Keys{}, err
 	}
 	defer clear(prk)
+	// No value is longer than a hash, so HKDF-Expand is its first block, T(1) (RFC 5869,
+	// Section 2.3). crypto/hkdf would key a new HMAC for each.
+	mac := hmac.New(in.Hash.New, prk)
+	block := prk // The HMAC has its own copy.
 	expand := func(id []byte, label string, size int) []byte {
-		out, expandErr := hkdf.Expand(in.Hash.New, prk, string(in.Info(id, label, size)), size)
-		err = errors.Join(err, expandErr)
-		return out
+		mac.Reset()
+		mac.Write(append(in.Info(id, label, size), 1))
+		return bytes.Clone(mac.Sum(block[:0])[:size])
 	}
-	keys := Keys{
+	return Keys{
 		Sender:    expand(in.SenderID, "Key", in.AEAD.KeySize),
 		Recipient: expand(in.RecipientID, "Key", in.AEAD.KeySize),
 		CommonIV:  expand(nil, "IV", in.AEAD.NonceSize),
-	}
-	return keys, err
+	}, nil
 }
 
 func (in *Inputs) check() error {
