@@ -73,6 +73,9 @@ func (r *reporter) Message(sent bool, s *session.Session, m message.Message) {
 }
 
 func (r *reporter) Handshake(h *edhoc.Handshake, s *session.Session, err error, remote messaging.Remote, took time.Duration) {
+	if err == nil && r.trace.Handshake == nil && !r.log.Enabled(context.Background(), slog.LevelInfo) {
+		return
+	}
 	err = explainHandshake(h, err)
 	info := HandshakeInfo{Err: err, Remote: remote.Addr(), Duration: took}
 	if profile, ok := h.Profile(); ok {

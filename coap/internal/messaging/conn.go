@@ -57,6 +57,8 @@ type Conn struct {
 	greeted   chan struct{}             // closed at the peer's first CSM
 	turn      sync.Mutex                // held by whoever waits for room to send a long message
 
+	spareTimer atomic.Pointer[time.Timer]
+
 	done chan struct{}
 	err  error // set before done is closed
 
@@ -105,12 +107,12 @@ func (c *Conn) dispatch(in *Request) {
 	confirmable := !c.reliable && m.Type == message.Confirmable
 	switch {
 	case !c.reliable && (m.Type == message.Acknowledgement || m.Type == message.Reset):
-		c.acknowledged(m, from)
+		c.acknowledged(&in.Arrival, from)
 	case isRequest(m.Code) && c.handle != nil:
 		c.handle(in)
 	case isRequest(m.Code) && c.reliable:
 		in.Reply(message.Message{Code: codes.NotImplemented}) // RFC 8323, Section 3.3
-	case isResponse(m.Code) && c.responded(m, from):
+	case isResponse(m.Code) && c.responded(&in.Arrival, from):
 		if confirmable {
 			from.sendEmpty(message.Acknowledgement, m.MessageID)
 		}
@@ -128,7 +130,7 @@ func isResponse(c codes.Code) bool {
 	return class == 2 || class == 4 || class == 5
 }
 
-func (c *Conn) acknowledged(m message.Message, from Remote) {
+func (c *Conn) acknowledged(m *Arrival, from Remote) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	x := c.byID[idKey{from.endpoint, m.MessageID}]
@@ -141,7 +143,7 @@ func (c *Conn) acknowledged(m message.Message, from Remote) {
 	}
 }
 
-func (c *Conn) responded(m message.Message, from Remote) bool {
+func (c *Conn) responded(m *Arrival, from Remote) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	x := c.byToken[string(m.Token)]
@@ -157,7 +159,7 @@ func (c *Conn) refused() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, x := range c.byID {
-		x.inbox.deliver(message.Message{Type: message.Unset})
+		x.inbox.deliver(&Arrival{Message: message.Message{Type: message.Unset}})
 	}
 }
 

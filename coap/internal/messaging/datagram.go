@@ -76,11 +76,12 @@ func (d *datagrams) read(c *Conn, buf []byte) (int, Remote, error) {
 		}
 		return n, Remote{endpoint: endpoint{conn: c, ip: unmap(addr)}, local: destination(d.control[:controlLen])}, nil
 	}
+	if d.connected {
+		n, err := d.udp.Read(buf)
+		return n, c.peer, err
+	}
 	if d.udp != nil {
 		n, addr, err := d.udp.ReadFromUDPAddrPort(buf)
-		if d.connected {
-			return n, c.peer, err
-		}
 		return n, Remote{endpoint: endpoint{conn: c, ip: unmap(addr)}}, err
 	}
 	n, addr, err := d.ReadFrom(buf)

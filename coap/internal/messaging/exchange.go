@@ -48,7 +48,7 @@ type Exchange struct {
 	wait     time.Duration // from the last transmission to the next
 	deadline time.Time     // of that wait
 	lastErr  error         // why the last transmission is known to have failed
-	last     Arrival       // the latest to leave the inbox
+	arrived  time.Time     // when the latest message to leave the inbox came in
 }
 
 // Start sends a message as confirmable under the given ID. A request must have
@@ -127,7 +127,7 @@ func (x *Exchange) Next(ctx context.Context, until time.Time) (message.Message, 
 func (x *Exchange) receive(ctx context.Context, until time.Time) (message.Message, error) {
 	a, err := x.inbox.receive(ctx, x.to.conn, until)
 	if err == nil {
-		x.last = a
+		x.arrived = a.At
 	}
 	return a.Message, err
 }
@@ -152,12 +152,12 @@ func (x *Exchange) retransmit() error {
 }
 
 // Arrived returns when the response that Next last returned came in.
-func (x *Exchange) Arrived() time.Time { return x.last.At }
+func (x *Exchange) Arrived() time.Time { return x.arrived }
 
 // RoundTrip returns how long that response took, unless it may answer a retransmission
 // or came in a separate datagram (RFC 8085, Section 3.1.1).
 func (x *Exchange) RoundTrip() (time.Duration, bool) {
-	return x.last.At.Sub(x.began), x.sent == 1 && (!x.acked || x.to.Reliable())
+	return x.arrived.Sub(x.began), x.sent == 1 && (!x.acked || x.to.Reliable())
 }
 
 // Prod sends the message once more, unless it has been acknowledged.

@@ -43,7 +43,7 @@ func (g *registration) unregister() {
 }
 
 // An inbox holds messages until their owner looks. When it is full the oldest is dropped.
-type inbox chan Arrival
+type inbox chan *Arrival
 
 // An Arrival is a message, and when it came in.
 type Arrival struct {
@@ -52,17 +52,18 @@ type Arrival struct {
 }
 
 // deliver is called with the Conn locked, and so by one goroutine at a time.
-func (in inbox) deliver(m message.Message) {
+func (in inbox) deliver(a *Arrival) {
 	if len(in) == cap(in) {
 		in.poll()
 	}
-	in <- Arrival{m, time.Now()}
+	a.At = time.Now()
+	in <- a
 }
 
 func (in inbox) poll() (Arrival, bool) {
 	select {
 	case a := <-in:
-		return a, true
+		return *a, true
 	default:
 		return Arrival{}, false
 	}
@@ -75,13 +76,13 @@ func (in inbox) receive(ctx context.Context, c *Conn, until time.Time) (Arrival,
 	}
 	var timeout <-chan time.Time
 	if !until.IsZero() {
-		timer := time.NewTimer(time.Until(until))
-		defer timer.Stop()
+		timer := c.takeTimer(time.Until(until))
+		defer c.returnTimer(timer)
 		timeout = timer.C
 	}
 	select {
 	case a := <-in:
-		return a, nil
+		return *a, nil
 	case <-timeout:
 		return Arrival{}, ErrQuiet
 	case <-ctx.Done():
@@ -93,4 +94,19 @@ func (in inbox) receive(ctx context.Context, c *Conn, until time.Time) (Arrival,
 		// The cause is quoted and not wrapped, as it may be io.EOF.
 		return Arrival{}, fmt.Errorf("%w: %s", ErrDisconnected, c.err.Error())
 	}
+}
+
+// takeTimer returns a running timer. Most sockets have one wait at a time, and so need only one.
+func (c *Conn) takeTimer(d time.Duration) *time.Timer {
+	timer := c.spareTimer.Swap(nil)
+	if timer == nil {
+		return time.NewTimer(d)
+	}
+	timer.Reset(d)
+	return timer
+}
+
+func (c *Conn) returnTimer(timer *time.Timer) {
+	timer.Stop()
+	c.spareTimer.Store(timer)
 }

@@ -175,9 +175,9 @@ func (r Remote) tap(sent bool, data []byte) {
 
 // A Request is a request as it arrived. It may be a duplicate.
 type Request struct {
-	message.Message
-	From Remote
-	data []byte
+	Arrival // At is set only for a response, which is decoded in the same way.
+	From    Remote
+	data    []byte
 
 	// Most requests fit here, and so take one allocation.
 	usualOptions [4]message.Option

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"sync/atomic"
 	"time"
 
@@ -104,10 +105,12 @@ func (r *Route) replace(ctx context.Context, old *link) (*link, error) {
 // closeRetired keeps a replaced socket open for late responses, and so that
 // the system does not give us its port again while its IDs are live.
 func (r *Route) closeRetired(l *link) {
-	select {
-	case <-time.After(r.Timers().Lifetime()):
-	case <-l.conn.Done():
-	case <-r.ctx.Done():
+	if r.ctx.Err() == nil {
+		select {
+		case <-time.After(r.Timers().Lifetime()):
+		case <-l.conn.Done():
+		case <-r.ctx.Done():
+		}
 	}
 	_ = l.conn.Close() // It may be closed already.
 }
@@ -116,6 +119,10 @@ func (r *Route) closeRetired(l *link) {
 func (r *Route) callersSocket() bool { return r.hop.scheme == schemeUDP && r.cfg.DialPacket != nil }
 
 func (r *Route) dial(ctx context.Context, old *link) (*messaging.Conn, error) {
+	if ip, err := netip.ParseAddr(r.hop.host); err == nil && r.hop.scheme == schemeUDP && !r.callersSocket() {
+		// With no name to look up and nothing to send, there is nothing to wait for.
+		return r.dialed(net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(ip, r.hop.port))))
+	}
 	// This is long enough for a few SYNs or DNS queries to be lost.
 	ctx, cancel := context.WithTimeoutCause(ctx, max(15*r.Timers().AckTimeout, 10*time.Second), messaging.ErrTimeout)
 	defer cancel()
@@ -130,11 +137,7 @@ func (r *Route) dial(ctx context.Context, old *link) (*messaging.Conn, error) {
 		return r.dialSerial(ctx, old)
 	}
 	if !r.callersSocket() {
-		conn, err := new(net.Dialer).DialContext(ctx, "udp", r.hop.address())
-		if err != nil {
-			return nil, err
-		}
-		return messaging.Dialed(conn.(*net.UDPConn), conn.RemoteAddr(), r.cfg.Messaging), nil
+		return r.dialed(new(net.Dialer).DialContext(ctx, "udp", r.hop.address()))
 	}
 	pc, peer, err := r.cfg.DialPacket(ctx, r.hop.address())
 	if err != nil {
@@ -144,6 +147,14 @@ func (r *Route) dial(ctx context.Context, old *link) (*messaging.Conn, error) {
 		return nil, errors.New("DialPacket gave the same local address again")
 	}
 	return messaging.Dialed(pc, peer, r.cfg.Messaging), nil
+}
+
+// dialed takes the result of dialling a UDP address.
+func (r *Route) dialed(conn net.Conn, err error) (*messaging.Conn, error) {
+	if err != nil {
+		return nil, err
+	}
+	return messaging.Dialed(conn.(*net.UDPConn), conn.RemoteAddr(), r.cfg.Messaging), nil
 }
 
 func (r *Route) dialSerial(ctx context.Context, old *link) (*messaging.Conn, error) {

@@ -38,11 +38,13 @@ type Config struct {
 
 // A Route opens sockets to a server as it needs them. It is safe for concurrent use.
 type Route struct {
-	cfg    Config
-	ctx    context.Context // ends when the client closes
-	origin origin
-	hop    origin          // the proxy, or else the origin
-	outer  message.Options // name the origin in every message
+	cfg       Config
+	ctx       context.Context // ends when the client closes
+	origin    origin
+	server    string          // its URL
+	hop       origin          // the proxy, or else the origin
+	outer     message.Options // name the origin in every message
+	outerSize int             // what they add to it
 
 	path    *congestion.Path
 	slots   chan struct{}
@@ -62,7 +64,8 @@ func New(ctx context.Context, server string, cfg Config) (*Route, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Route{cfg: cfg, ctx: ctx, origin: o, hop: o, outer: o.options(cfg.Proxy != ""), slots: make(chan struct{}, nstart)}
+	r := &Route{cfg: cfg, ctx: ctx, origin: o, server: o.String(), hop: o, outer: o.options(cfg.Proxy != ""), slots: make(chan struct{}, nstart)}
+	r.outerSize = coapmsg.Size(message.Message{Options: r.outer}) - coapmsg.Size(message.Message{})
 	r.path = congestion.NewPath(cfg.Messaging.Timers.AckTimeout, cfg.Window)
 	if cfg.Proxy != "" {
 		r.hop, err = parseOrigin(cfg.Proxy)
@@ -80,7 +83,7 @@ func New(ctx context.Context, server string, cfg Config) (*Route, error) {
 }
 
 // Server returns the server's URL, in its normal form.
-func (r *Route) Server() string { return r.origin.String() }
+func (r *Route) Server() string { return r.server }
 
 // Proxied reports whether the server sees a proxy's address in place of ours.
 func (r *Route) Proxied() bool { return r.hop != r.origin }
@@ -100,7 +103,7 @@ func (r *Route) String() string {
 	if r.Proxied() {
 		return fmt.Sprintf("%v through %v", r.origin, r.hop)
 	}
-	return r.origin.String()
+	return r.server
 }
 
 // Remote returns the other end of the current socket, or the zero Remote.
@@ -125,7 +128,7 @@ func (r *Route) Fit() transfer.Fit {
 	// A frame's header is up to two bytes longer than a datagram's.
 	const longerHeader = 2
 	remote := r.Remote()
-	added := longerHeader + tokenSize + coapmsg.Size(message.Message{Options: r.outer}) - coapmsg.Size(message.Message{})
+	added := longerHeader + tokenSize + r.outerSize
 	fit := transfer.Fit{BlockSize: min(r.cfg.BlockSize, transfer.SizeWithin(remote.MaxPayload())), Room: remote.MaxMessage() - added}
 	if r.hop.scheme != schemeTCP {
 		fit.Room -= EchoRoom

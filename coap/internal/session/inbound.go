@@ -22,11 +22,11 @@ type Inbound struct {
 	Serial uint64
 	Label  string
 
-	// These count what the client has under way.
-	Requests, Uploads, Observers atomic.Int32
-
 	// Recovery is not nil for a fixed context that cannot change its keys.
 	Recovery *Recovery
+
+	// These count what the client has under way.
+	Requests, Uploads, Observers atomic.Int32
 
 	// unauthenticated is set until the first request, if the handshake did not show who the client is.
 	unauthenticated atomic.Bool

@@ -70,7 +70,7 @@ func (m *Manager) Fixed(name string, keys *oscore.Context) (*Session, error) {
 	}
 	s := &Session{
 		Peer: Peer{ID: "oscore:" + name, Name: name}, ID: string(keys.RecipientID()), Resumed: true,
-		ctx: m.ctx, master: keys.Master(),
+		manager: m, ctx: m.ctx, master: keys.Master(),
 	}
 	if s.master == nil {
 		s.keys.Store(keys)
@@ -114,8 +114,8 @@ func (m *Manager) Establish(h *edhoc.Handshake, server string) (*Session, error)
 	}
 	s.ctx, s.cancel = context.WithCancelCause(m.ctx)
 	s.keys.Store(keys)
-	s.master, s.name, s.unsaved = keys.Master(), newName(), r
-	s.FromTicket, s.tickets, s.ticket = result.Resumed() != nil, m.tickets, next
+	s.master, s.unsaved = keys.Master(), r
+	s.FromTicket, s.ticket = result.Resumed() != nil, next
 	if m.journal == nil {
 		s.dropRecord()
 	}
@@ -127,7 +127,7 @@ func (m *Manager) describe(r *record) (*Session, oscore.Config) {
 	s := &Session{
 		Peer: newPeer(r.peer, r.profile, r.protection, r.local),
 		ID:   string(r.keys.RecipientID), Established: r.established, Expires: r.established.Add(m.cfg.Lifetime),
-		Server: r.server, journal: m.journal,
+		Server: r.server, manager: m,
 	}
 	if end := r.peer.NotAfter(); !end.IsZero() && end.Before(s.Expires) {
 		s.Expires = end
@@ -221,7 +221,7 @@ func (m *Manager) resume(name string, data []byte, parser recordParser) (*Sessio
 		return nil, err
 	}
 	s, cfg := m.describe(r)
-	s.Resumed, s.name, s.saved = true, name, true
+	s.Resumed, s.name = true, name
 	if now := wallclock.Now(); s.Established.After(now) {
 		s.Expires = now // The clock has gone back, so its age is unknown.
 	}

@@ -61,21 +61,23 @@ type Session struct {
 	Established, Expires time.Time
 	Server               string // its URL, if we are the client
 
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	master *oscore.Master // nil for a fixed context that cannot change its keys
-	keys   atomic.Pointer[oscore.Context]
+	manager *Manager
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	master  *oscore.Master // nil for a fixed context that cannot change its keys
+	keys    atomic.Pointer[oscore.Context]
 
-	tickets *Tickets
-	journal *journal // nil without a store
-	name    string   // of the record; no later session can have it
+	mu        sync.Mutex // guards the rest
+	unsaved   *record    // until Keep
+	ticket    *ticket    // likewise
+	name      string     // of the record, while it is in the store
+	keysInUse *lifetime  // made when While is first asked
+}
 
-	mu         sync.Mutex // guards the rest
-	unsaved    *record    // until Keep
-	ticket     *ticket    // likewise
-	saved      bool
-	keysCtx    context.Context // made when While is first asked
-	retireKeys context.CancelFunc
+// A lifetime is a context, and what ends it.
+type lifetime struct {
+	ctx context.Context
+	end context.CancelFunc
 }
 
 var errEnded = errors.New("coap: the session has ended")
@@ -97,9 +99,9 @@ func (s *Session) ChangeKeys(keys *oscore.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.keys.Store(keys)
-	if s.retireKeys != nil {
-		s.retireKeys()
-		s.keysCtx, s.retireKeys = nil, nil
+	if s.keysInUse != nil {
+		s.keysInUse.end()
+		s.keysInUse = nil
 	}
 }
 
@@ -113,10 +115,11 @@ func (s *Session) While(keys *oscore.Context) context.Context {
 		cancel()
 		return ended
 	}
-	if s.keysCtx == nil {
-		s.keysCtx, s.retireKeys = context.WithCancel(s.ctx)
+	if s.keysInUse == nil {
+		ctx, end := context.WithCancel(s.ctx)
+		s.keysInUse = &lifetime{ctx, end}
 	}
-	return s.keysCtx
+	return s.keysInUse.ctx
 }
 
 // Keep has the session and its ticket stored. Call it once the peer is known to have the keys
@@ -125,12 +128,12 @@ func (s *Session) Keep() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ticket != nil {
-		s.tickets.keep(s.ticket)
+		s.manager.tickets.keep(s.ticket)
 		s.ticket = nil
 	}
 	if s.unsaved != nil {
-		s.journal.put(s.name, s.unsaved.marshal())
-		s.saved = true
+		s.name = newName()
+		s.manager.journal.put(s.name, s.unsaved.marshal())
 		s.dropRecord()
 	}
 }
@@ -154,8 +157,8 @@ func (s *Session) End() {
 		s.ticket.Erase()
 		s.ticket = nil
 	}
-	if s.saved {
-		s.journal.put(s.name, nil)
-		s.saved = false
+	if s.name != "" {
+		s.manager.journal.put(s.name, nil)
+		s.name = ""
 	}
 }

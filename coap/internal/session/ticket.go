@@ -17,7 +17,7 @@ import (
 // and a stolen one opens no recorded traffic. It is erased when it leaves the table.
 type ticket struct {
 	*edhoc.Ticket
-	name   string // of its record
+	name   string // of its record, once it has one
 	server string // the server's URL, or empty if we are the server
 	// authenticated is the time of the full handshake, and resumptions counts those since.
 	authenticated time.Time
@@ -55,7 +55,7 @@ func (ts *Tickets) issue(result *edhoc.Session, role edhoc.Role, server string) 
 		// This is the reverse flow. The Initiator picks the ticket, and a server does not know who is calling.
 		return nil, nil
 	}
-	next := &ticket{name: newName(), server: server, authenticated: wallclock.Now()}
+	next := &ticket{server: server, authenticated: wallclock.Now()}
 	if used := result.Resumed(); used != nil {
 		previous := ts.remove(used)
 		if previous == nil {
@@ -91,6 +91,7 @@ func (ts *Tickets) good(t *ticket) bool {
 // session, as is the deletion of the ticket before it.
 func (ts *Tickets) keep(t *ticket) {
 	if j := ts.manager.journal; j != nil {
+		t.name = newName()
 		j.stage(t.name, t.marshal())
 	}
 	ts.hold(t)
@@ -180,7 +181,7 @@ func (ts *Tickets) For(server string) *edhoc.Ticket {
 func (ts *Tickets) Pause(server string) {
 	if t := ts.of(server); t != nil {
 		blank := &edhoc.Ticket{Profile: t.Profile, Protection: t.Protection, Local: t.Local, Peer: t.Peer}
-		ts.keep(&ticket{Ticket: blank, name: newName(), server: server, authenticated: wallclock.Now(), paused: true})
+		ts.keep(&ticket{Ticket: blank, server: server, authenticated: wallclock.Now(), paused: true})
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 // An Outer transfer moves a request and its response that are both held in
 // memory, since each can be verified only when it is whole.
 type Outer struct {
-	upload   *Upload
-	download *Download // nil until the upload is done
+	upload   Upload
+	download *Download // nil unless the response has begun, and is in blocks
 	limit    int
 	response message.Message
 }
@@ -25,15 +25,15 @@ type Outer struct {
 func NewOuter(req message.Message, limit int) *Outer {
 	u := NewUpload(message.Message{Code: req.Code, Options: req.Options}, fromBytes(req.Payload))
 	u.outer, u.protected = true, coapmsg.IsProtected(req)
-	return &Outer{upload: u, limit: limit}
+	return &Outer{upload: *u, limit: limit}
 }
 
 // Notification returns the transfer of a further response to o's request. Give
 // its first block to Accept.
 func (o *Outer) Notification() *Outer {
-	u := *o.upload
+	u := o.upload
 	u.block = block{}
-	return &Outer{upload: &u, limit: o.limit}
+	return &Outer{upload: u, limit: o.limit}
 }
 
 // Next returns the message to send. It stays the same until Accept.
@@ -50,29 +50,31 @@ func (o *Outer) Next(fit Fit) (message.Message, error) {
 // Accept takes the response to that message, and reports whether the whole
 // response has come.
 func (o *Outer) Accept(resp message.Message) (done bool, err error) {
-	if o.download != nil {
-		_, err = o.download.Accept(resp)
-	} else {
-		done, err = o.upload.Accept(resp)
-		if !done {
+	if o.download == nil {
+		if done, err := o.upload.Accept(resp); !done {
 			return false, err
 		}
-		o.response = resp // A 4.08 is a response like any other here.
-		o.response.Options, o.response.Payload = Strip(resp.Options), nil
-		o.download, err = o.upload.Download(resp)
+		err = o.begin(resp) // A 4.08 is a response like any other here.
+	} else if _, err = o.download.Accept(resp); err == nil {
+		o.response.Payload = append(o.response.Payload, o.download.Data()...)
 	}
 	if err != nil {
 		return false, err
 	}
-	if o.response.Payload == nil {
-		o.response.Payload = slices.Clip(o.download.Data()) // Most responses have no second block.
-	} else {
-		o.response.Payload = append(o.response.Payload, o.download.Data()...)
-	}
 	if len(o.response.Payload) > o.limit {
 		return false, fmt.Errorf("the response is over the limit of %d bytes", o.limit)
 	}
-	return !o.download.More(), nil
+	return o.download == nil || !o.download.More(), nil
+}
+
+// begin takes the first message of the response, which for most is also the last.
+func (o *Outer) begin(first message.Message) (err error) {
+	o.response = first
+	o.response.Options, o.response.Payload = Strip(first.Options), slices.Clip(first.Payload)
+	if coapmsg.Has(first.Options, message.Block2) {
+		o.download, err = o.upload.Download(first)
+	}
+	return err
 }
 
 // Response returns the whole response, without the options of its transfer.

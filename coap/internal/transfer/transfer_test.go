@@ -56,7 +56,7 @@ func (c driver) run(seq sequence) error {
 
 // send returns the whole response to a request.
 func (c driver) send(head message.Message, body Source, limit int) (message.Message, error) {
-	o := &Outer{upload: NewUpload(head, body), limit: limit}
+	o := &Outer{upload: *NewUpload(head, body), limit: limit}
 	err := c.run(o)
 	return o.Response(), err
 }
