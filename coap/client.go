@@ -15,6 +15,7 @@ import (
 
 	"github.com/tarn/tarn/coap/internal/route"
 	"github.com/tarn/tarn/coap/internal/session"
+	"github.com/tarn/tarn/coap/internal/upstream"
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/internal/crypto/wallclock"
 )
@@ -87,16 +88,15 @@ type Client struct {
 // A client is a running [Client].
 //
 // A request goes down through an operation, which decides on every retry
-// (client_operation.go), to the upstream of one server, which has a session ready
-// (client_upstream.go). Below that, package exchange protects each message and
-// package route delivers it.
+// (client_operation.go), to the upstream of one server, which has a session ready.
+// Below that, package exchange protects each message and package route delivers it.
 type client struct {
 	cfg      *Client
 	report   *reporter
 	sessions *session.Manager
 	cancel   context.CancelCauseFunc
 
-	upstreams []*upstream
+	upstreams []*upstream.Upstream
 	current   atomic.Int32 // index of the upstream in use
 	// untagged is set while a transfer without a Request-Tag is under way.
 	untagged atomic.Bool
@@ -144,6 +144,11 @@ func newClient(cfg *Client) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
+	shared := &upstream.Config{
+		EDHOC: cfg.EDHOC, Reverse: cfg.Reverse, Combines: cfg.Combine.allows,
+		HasProxy: cfg.Proxy != "", MaxResponse: maxEDHOCMessage(cfg.EDHOC), Sessions: c.sessions,
+		Explain: explainHandshake, Ended: c.report.sessionEnded, Events: c.report, Log: c.report.log,
+	}
 	for _, server := range cfg.Servers {
 		r, err := route.New(ctx, server, route.Config{
 			Messaging: t.messaging(c.report), BlockSize: t.BlockSize, Window: t.Window, Log: c.report.log,
@@ -153,7 +158,7 @@ func newClient(cfg *Client) (*client, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.upstreams = append(c.upstreams, &upstream{client: c, route: r})
+		c.upstreams = append(c.upstreams, upstream.New(r, shared))
 	}
 	if cfg.Fixed == nil {
 		c.restoreSessions()
@@ -161,7 +166,7 @@ func newClient(cfg *Client) (*client, error) {
 	}
 	s, err := c.sessions.Fixed(cfg.Fixed.Name, cfg.Fixed.Context)
 	if err == nil {
-		c.upstreams[0].adopt(s)
+		c.upstreams[0].Adopt(s)
 	}
 	return c, err
 }
@@ -170,11 +175,11 @@ func newClient(cfg *Client) (*client, error) {
 // first that has one.
 func (c *client) restoreSessions() {
 	upstreamOf := func(s *session.Session) int {
-		return slices.IndexFunc(c.upstreams, func(u *upstream) bool { return u.route.Server() == s.Server })
+		return slices.IndexFunc(c.upstreams, func(u *upstream.Upstream) bool { return u.Route().Server() == s.Server })
 	}
 	var servers []string
 	for _, u := range c.upstreams {
-		servers = append(servers, u.route.Server())
+		servers = append(servers, u.Route().Server())
 	}
 	// The store may also hold sessions of other keys and other servers. Those
 	// are taken only to delete them once they have expired.
@@ -184,12 +189,12 @@ func (c *client) restoreSessions() {
 	}, servers...)
 	for _, s := range stored {
 		if _, good := c.sessions.Check(s); good {
-			c.upstreams[upstreamOf(s)].adopt(s)
+			c.upstreams[upstreamOf(s)].Adopt(s)
 		} else {
 			s.End()
 		}
 	}
-	first := slices.IndexFunc(c.upstreams, func(u *upstream) bool { return u.session.Load() != nil })
+	first := slices.IndexFunc(c.upstreams, func(u *upstream.Upstream) bool { return u.Session() != nil })
 	c.current.Store(int32(max(first, 0)))
 }
 
@@ -254,7 +259,24 @@ func (c *Client) Connect(ctx context.Context) (SessionInfo, error) {
 	if err != nil {
 		return SessionInfo{}, op.explain(err)
 	}
-	return sessionInfo(op.session.Session, op.upstream.route.Remote()), nil
+	return sessionInfo(op.session.Session, op.upstream.Route().Remote()), nil
+}
+
+// Reauthenticate ends the client's sessions and deletes its tickets, so that the next
+// request makes a full handshake. Call it once the key or the trust of [Client.EDHOC] has
+// been replaced: a server ends a session when the certificate that made it expires.
+// Transfers that have begun go on.
+func (c *Client) Reauthenticate(ctx context.Context) error {
+	running, err := c.start()
+	if err != nil {
+		return err
+	}
+	for _, u := range running.upstreams {
+		if err := u.Reauthenticate(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Close ends what is under way and closes the sockets. It returns when the
@@ -266,7 +288,7 @@ func (c *Client) Close() error {
 	}
 	running.cancel(ErrClientClosed)
 	for _, u := range running.upstreams {
-		u.route.Wait()
+		u.Route().Wait()
 	}
 	return running.sessions.Close()
 }

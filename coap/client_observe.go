@@ -13,19 +13,17 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message"
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 
+	"github.com/tarn/tarn/coap/internal/observe"
 	"github.com/tarn/tarn/coap/internal/route"
 	"github.com/tarn/tarn/coap/internal/transfer"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
-// defaultMaxAge is that of RFC 7252, Section 5.10.5.
-const defaultMaxAge = 60 * time.Second
-
 func maxAge(m message.Message) time.Duration {
 	if seconds, ok := coapmsg.Uint(m.Options, message.MaxAge); ok {
 		return time.Duration(seconds) * time.Second
 	}
-	return defaultMaxAge
+	return observe.DefaultMaxAge
 }
 
 // Observe follows a resource (RFC 7641). req is a GET or a FETCH. The sequence
@@ -83,7 +81,7 @@ func (c *Client) newObservation(req *Request) (*observation, error) {
 	}
 	// The token stays, so that each registration replaces the one before.
 	token := route.NewToken()
-	head.Options = coapmsg.SetUint(coapmsg.Set(head.Options, coapmsg.RequestTag, token), message.Observe, register)
+	head.Options = coapmsg.SetUint(coapmsg.Set(head.Options, coapmsg.RequestTag, token), message.Observe, observe.Register)
 	o := &observation{head: head}
 	o.op, o.upload = running.newOperation(req, head)
 	o.op.token = token
@@ -136,7 +134,7 @@ func (o *observation) novel(m message.Message) *Response {
 func (o *observation) next(last message.Message) (message.Message, bool) {
 	op := o.op
 	// RFC 7641, Section 3.3.1 adds 5 to 15 seconds; this is that at the default timeout.
-	ackTimeout := op.upstream.route.Timers().AckTimeout
+	ackTimeout := op.upstream.Route().Timers().AckTimeout
 	ctx, cancel := context.WithTimeout(op.ctx, maxAge(last)+ackTimeout*5/2+rand.N(5*ackTimeout))
 	defer cancel()
 	m, err := op.latest.Notification(ctx)
@@ -180,10 +178,10 @@ func (o *observation) deregister() {
 	if op.session == nil || op.session.Context().Err() != nil || o.upload.Rewind() != nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(op.ctx), op.upstream.route.Timers().AckTimeout/2)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(op.ctx), op.upstream.Route().Timers().AckTimeout/2)
 	defer cancel()
 	op.ctx, op.pinned, op.avoidsUnavailable = ctx, true, false
-	upload := o.upload.WithOptions(coapmsg.SetUint(o.head.Options, message.Observe, deregister))
+	upload := o.upload.WithOptions(coapmsg.SetUint(o.head.Options, message.Observe, observe.Deregister))
 	upload.Progress = nil
 	_ = op.run(upload)
 	op.latest.Close()

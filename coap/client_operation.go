@@ -10,9 +10,11 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 
 	"github.com/tarn/tarn/coap/internal/exchange"
+	"github.com/tarn/tarn/coap/internal/mark"
 	"github.com/tarn/tarn/coap/internal/messaging"
 	"github.com/tarn/tarn/coap/internal/route"
 	"github.com/tarn/tarn/coap/internal/transfer"
+	"github.com/tarn/tarn/coap/internal/upstream"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 	"github.com/tarn/tarn/oscore"
 )
@@ -33,7 +35,7 @@ type operation struct {
 	// if nobody asks for it.
 	notified bool
 
-	upstream *upstream
+	upstream *upstream.Upstream
 	session  *exchange.Client  // nil until there is one, and when it is to start over
 	latest   *exchange.Request // kept open for an observation
 	window   *exchange.Window  // nil until the server has granted one
@@ -59,7 +61,7 @@ func (probe) Accept(message.Message) (bool, error)       { return true, nil }
 func (probe) Rewind() error                              { return nil }
 
 // errUnavailable is a verified 5.03 where another server may do better.
-var errUnavailable = errors.New(ServiceUnavailable.String())
+var errUnavailable = mark.As(errors.New(ServiceUnavailable.String()), ErrUnreachable)
 
 // retries counts what one run has tried.
 type retries struct {
@@ -91,7 +93,7 @@ func (op *operation) run(seq sequence) error {
 func (op *operation) step(seq sequence) (done bool, err error) {
 	if op.session == nil {
 		op.upstream = op.client.upstreams[op.client.current.Load()]
-		op.session, err = op.upstream.establish(op.ctx)
+		op.session, err = op.upstream.Establish(op.ctx)
 	}
 	if err != nil || seq == nil {
 		return true, err
@@ -99,7 +101,7 @@ func (op *operation) step(seq sequence) (done bool, err error) {
 	// Finding out with a request that cannot be repeated that the session is gone
 	// would leave its outcome unknown.
 	if !op.idempotent && !op.sent && op.session.Unsure() {
-		_, _, err := op.upstream.send(op.ctx, op.session, op.withEcho(exchange.Probe()), nil)
+		_, _, err := op.sendMessage(exchange.Probe(), nil)
 		return false, err
 	}
 
@@ -128,15 +130,24 @@ func (op *operation) exchange(seq sequence) (resp message.Message, err error) {
 		return message.Message{}, err
 	}
 	op.latest.Close()
-	op.latest, resp, err = op.upstream.send(op.ctx, op.session, op.withEcho(m), op.token)
+	op.latest, resp, err = op.sendMessage(m, op.token)
 	op.sent = op.sent || op.latest != nil && op.latest.Sent()
 	return resp, err
+}
+
+// sendMessage protects m and sends it.
+func (op *operation) sendMessage(m message.Message, token []byte) (*exchange.Request, message.Message, error) {
+	req, resp, err := op.upstream.Send(op.ctx, op.session, op.withEcho(m), token)
+	if req != nil && req.Answered() {
+		op.client.answered.Store(true)
+	}
+	return req, resp, err
 }
 
 // openWindow reports whether there is a window, and makes one once it would be of use.
 func (op *operation) openWindow(span transfer.Span) bool {
 	if op.window == nil && span.Holds(span.Base) {
-		timers := op.upstream.route.Timers()
+		timers := op.upstream.Route().Timers()
 		maxSilence := timers.Lifetime() / 4
 		if op.notified {
 			maxSilence = 2 * timers.AckTimeout
@@ -180,7 +191,7 @@ func (op *operation) retry(seq sequence, cause error, tried *retries) error {
 	case op.recoverable(cause) && tried.recoveries < maxRecoveries:
 		tried.recoveries++
 		again = true
-	case unreachable(cause):
+	case upstream.IsDown(cause):
 		op.leave()
 		tried.recoveries, tried.moves = 0, tried.moves+1
 		again = tried.moves < len(op.client.upstreams)
@@ -193,7 +204,7 @@ func (op *operation) retry(seq sequence, cause error, tried *retries) error {
 			return fmt.Errorf("%w, and %w", cause, err)
 		}
 	}
-	op.client.report.log.Info("trying again", "server", op.upstream.route.String(), "cause", cause)
+	op.client.report.log.Info("trying again", "server", op.upstream.Route().String(), "cause", cause)
 	op.session, tried.challenges = nil, 0
 	return nil
 }
@@ -213,18 +224,8 @@ func (op *operation) recoverable(err error) bool {
 		isReplay := bytes.Equal(hint.Response.Payload, oscore.ErrorResponse(oscore.ErrReplay).Payload)
 		return isReplay || op.session != nil && op.session.Master() != nil
 	}
-	return errors.Is(err, errSessionLost) || errors.Is(err, errHandshakeLost) || errors.Is(err, exchange.ErrRestarted) ||
+	return errors.Is(err, upstream.ErrSessionLost) || errors.Is(err, upstream.ErrHandshakeLost) || errors.Is(err, exchange.ErrRestarted) ||
 		errors.Is(err, transfer.ErrLost) || errors.Is(err, messaging.ErrDisconnected)
-}
-
-// unreachable reports whether err says that a server, or the way to it, is down.
-func unreachable(err error) bool {
-	if hint, ok := errors.AsType[*exchange.UnprotectedError](err); ok {
-		return Code(hint.Response.Code).class() == 5
-	}
-	_, undialled := errors.AsType[*route.DialError](err)
-	return undialled || errors.Is(err, ErrUnreachable) || errors.Is(err, errUnavailable) ||
-		errors.Is(err, messaging.ErrTimeout) || errors.Is(err, messaging.ErrDisconnected)
 }
 
 // leave moves the client on from a server that has stopped answering, unless
@@ -246,19 +247,19 @@ func (op *operation) explain(err error) error {
 	switch {
 	case errors.Is(err, ErrClientClosed) && !op.uncertain():
 		return ErrClientClosed
-	case unreachable(err):
-		err = marked{err, ErrUnreachable}
+	case upstream.IsDown(err):
+		err = mark.As(err, ErrUnreachable)
 	case !unprotected || !hint.RefusesKeys():
 	case op.client.cfg.Fixed == nil:
 		err = fmt.Errorf("the server seems to have lost the session: %w", err)
 	case !op.uncertain(): // A request that may have run must not be called refused.
-		err = marked{fmt.Errorf("the server does not accept the context: %w", err), ErrRefused}
+		err = mark.As(fmt.Errorf("the server does not accept the context: %w", err), ErrRefused)
 	}
 	if op.uncertain() {
 		err = fmt.Errorf("%w; %w", err, ErrOutcomeUnknown)
 	}
 	if op.req == nil {
-		return fmt.Errorf("coap: %v: %w", op.upstream.route, err)
+		return fmt.Errorf("coap: %v: %w", op.upstream.Route(), err)
 	}
-	return fmt.Errorf("coap: %v %s at %v: %w", op.req.Method, op.req.Target(), op.upstream.route, err)
+	return fmt.Errorf("coap: %v %s at %v: %w", op.req.Method, op.req.Target(), op.upstream.Route(), err)
 }

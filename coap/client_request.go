@@ -9,6 +9,7 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message"
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 
+	"github.com/tarn/tarn/coap/internal/mark"
 	"github.com/tarn/tarn/coap/internal/route"
 	"github.com/tarn/tarn/coap/internal/transfer"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
@@ -138,7 +139,7 @@ func (b *responseBody) take(err error) {
 	if err != nil {
 		b.err = b.op.explain(err)
 		if b.op.notified && !errors.Is(err, ErrChanged) && b.op.client.worthWaiting(b.err) {
-			b.err = marked{b.err, ErrUnreachable} // The observation goes on, and so should its reader.
+			b.err = mark.As(b.err, ErrUnreachable) // The observation goes on, and so should its reader.
 		}
 	} else {
 		b.unread = b.download.Data()

@@ -6,7 +6,9 @@ import (
 	"strings"
 
 	"github.com/tarn/tarn/coap/internal/exchange"
+	"github.com/tarn/tarn/coap/internal/mark"
 	"github.com/tarn/tarn/coap/internal/transfer"
+	"github.com/tarn/tarn/coap/internal/upstream"
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/internal/crypto/wallclock"
@@ -20,7 +22,7 @@ var (
 	ErrRefused = errors.New("refused")
 
 	// ErrUnreachable means that no server answered.
-	ErrUnreachable = errors.New("unreachable")
+	ErrUnreachable = upstream.ErrUnreachable
 
 	// ErrOutcomeUnknown means that a request was sent, at least in part, and
 	// that no verified response told what became of it, so the server may or
@@ -32,11 +34,11 @@ var (
 	// ErrCombineRefused means that the server seems not to take a request together
 	// with the last message of a handshake, and that the request could not safely be
 	// sent again. The client's next handshake sends the two apart.
-	ErrCombineRefused = errors.New("the combined request was refused")
+	ErrCombineRefused = upstream.ErrCombineRefused
 
 	// ErrNoMessage4 means that the endpoint is set to end a handshake with message_4,
 	// and that the server sent none.
-	ErrNoMessage4 = errors.New("the server accepted message_3, but sent no message_4")
+	ErrNoMessage4 = upstream.ErrNoMessage4
 
 	// ErrUnverified means that the only answers to a request did not decrypt, or
 	// were not protected. Anyone can send those, so ErrUnreachable holds too once
@@ -52,7 +54,7 @@ var (
 	ErrChanged = transfer.ErrChanged
 
 	// ErrClientClosed means that [Client.Close] was called.
-	ErrClientClosed = errors.New("coap: client closed")
+	ErrClientClosed = upstream.ErrClientClosed
 )
 
 // Errors of a [Server].
@@ -63,14 +65,6 @@ var (
 	// ErrServerClosed is what Serve returns after Close or Shutdown.
 	ErrServerClosed = errors.New("coap: server closed")
 )
-
-// marked is an error that also counts as a sentinel, without saying so in its text.
-type marked struct {
-	error
-	mark error
-}
-
-func (m marked) Unwrap() []error { return []error{m.error, m.mark} }
 
 // An UntriedError is the refusal of a message_1, where one of our keys fits other
 // profiles that the peer may accept. See [edhoc.Handshake.Untried].
@@ -106,7 +100,7 @@ func explainHandshake(h *edhoc.Handshake, err error) error {
 		}
 	}
 	if edhoc.Refused(err) {
-		return marked{err, ErrRefused}
+		return mark.As(err, ErrRefused)
 	}
 	return err
 }

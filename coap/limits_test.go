@@ -12,6 +12,7 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message"
 
 	"github.com/tarn/tarn/coap/internal/messaging"
+	"github.com/tarn/tarn/coap/internal/observe"
 	"github.com/tarn/tarn/coap/internal/session"
 	"github.com/tarn/tarn/coap/internal/transfer"
 	"github.com/tarn/tarn/edhoc"
@@ -331,7 +332,7 @@ func TestDroppedReplyNeverMeansASecondRun(t *testing.T) {
 
 func TestObserversAreCapped(t *testing.T) {
 	simulate(t, "classic", func(w *world) {
-		const each = observerMemory + 100
+		const each = observe.Memory + 100
 		srv := w.serve(&Server{Limits: Limits{ObserverBytes: 3 * each, ObserverBytesPerPeer: 2 * each}})
 		w.shelf.set("/x", []byte("0"))
 		p, other := w.raw(rawAddress).handshake(), w.secondSensor()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/plgd-dev/go-coap/v3/message"
 
+	"github.com/tarn/tarn/coap/internal/observe"
 	"github.com/tarn/tarn/edhoc/cred"
 	"github.com/tarn/tarn/internal/test/must"
 	"github.com/tarn/tarn/internal/test/nettest"
@@ -127,7 +128,7 @@ func TestOneTokenAtTwoAddressesIsTwoObservations(t *testing.T) {
 		// Nor does another credential at one address replace it, as behind a proxy.
 		other := w.secondSensor()
 		other.pc = first.pc
-		get := request(GET, "/x", nil, number(message.Observe, register))
+		get := request(GET, "/x", nil, number(message.Observe, observe.Register))
 		get.Token = []byte("a")
 		w.wantCode(other.call(with(get, w.echoing(other.call(get)))), Content)
 		w.wantObservers(srv, 3)
@@ -492,7 +493,7 @@ func TestNotificationsStateAMaxAge(t *testing.T) {
 			w.serve(&Server{Handler: HandlerFunc(func(*Request) *Response {
 				return &Response{Code: Content, Options: opts, Changed: make(chan struct{})}
 			})})
-			resp := w.raw(rawAddress).handshake().call(request(GET, "/x", nil, number(message.Observe, register)))
+			resp := w.raw(rawAddress).handshake().call(request(GET, "/x", nil, number(message.Observe, observe.Register)))
 			if got, _ := coapmsg.Uint(resp.Options, MaxAge); got != want {
 				w.Errorf("got Max-Age %d, want %d", got, want)
 			}
@@ -509,7 +510,7 @@ func TestObserveNumberRisesAcrossARestart(t *testing.T) {
 			srv := w.serve(&Server{})
 			p.handshake()
 			for range 3 {
-				protected, _ := p.protect(request(GET, "/x", nil, number(message.Observe, register)))
+				protected, _ := p.protect(request(GET, "/x", nil, number(message.Observe, observe.Register)))
 				n, _ := coapmsg.Uint(p.ask(protected).Options, message.Observe)
 				numbers = append(numbers, n)
 			}
@@ -564,11 +565,6 @@ func TestEndedObservationLeavesNothingBehind(t *testing.T) {
 		w.shelf.set("/x", nil)
 		p.acknowledge(p.next())
 		w.wantObservers(srv, 0)
-		srv.running.observers.mu.Lock()
-		if n := len(srv.running.observers.byAddress); n != 0 {
-			w.Errorf("%d observers are still listed by address", n)
-		}
-		srv.running.observers.mu.Unlock()
 		// Only a session with observers must prove a new address before it is served.
 		p.move("10.0.0.4:1")
 		w.wantCode(p.call(request(PUT, "/y", nil)), Changed)

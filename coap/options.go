@@ -71,12 +71,6 @@ var managed = []OptionID{
 	message.ProxyURI, message.ProxyScheme, coapmsg.Echo, coapmsg.RequestTag, coapmsg.Window,
 }
 
-// Values of Observe in a request (RFC 7641, Section 2).
-const (
-	register   = 0
-	deregister = 1
-)
-
 // visible returns the options that are an application's business.
 func visible(opts []Option) Options {
 	var kept Options

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/tarn/tarn/coap/internal/exchange"
+	"github.com/tarn/tarn/coap/internal/mark"
 	"github.com/tarn/tarn/coap/internal/messaging"
 	"github.com/tarn/tarn/coap/internal/transfer"
+	"github.com/tarn/tarn/coap/internal/upstream"
 )
 
 // Patience says how [Client.Retry] and [Client.Observe] wait out an outage. The zero value
@@ -41,7 +43,7 @@ func TryLater(err error) error {
 	if err == nil {
 		return nil
 	}
-	return marked{err, errTryLater}
+	return mark.As(err, errTryLater)
 }
 
 // Retry calls try, which must be safe to repeat, until it returns nil or an error that
@@ -76,7 +78,7 @@ func isUnauthenticatedRefusal(err error) bool {
 		return false
 	}
 	_, unprotected := errors.AsType[*exchange.UnprotectedError](err)
-	return unprotected || errors.Is(err, ErrUnverified) || errors.Is(err, errHandshakeFailed) || errors.Is(err, messaging.ErrReset)
+	return unprotected || errors.Is(err, ErrUnverified) || errors.Is(err, upstream.ErrHandshakeFailed) || errors.Is(err, messaging.ErrReset)
 }
 
 // mayPass reports whether the same request may succeed later with nobody's help.
@@ -96,8 +98,8 @@ func mayPass(err error) bool {
 	if _, ok := errors.AsType[*exchange.Challenge](err); ok {
 		return true // Our address has changed, more often than one request tries.
 	}
-	return errors.Is(err, ErrUnreachable) || errors.Is(err, ErrChanged) || errors.Is(err, errSessionLost) ||
-		errors.Is(err, errHandshakeLost) || errors.Is(err, exchange.ErrRestarted) || errors.Is(err, transfer.ErrLost)
+	return errors.Is(err, ErrUnreachable) || errors.Is(err, ErrChanged) || errors.Is(err, upstream.ErrSessionLost) ||
+		errors.Is(err, upstream.ErrHandshakeLost) || errors.Is(err, exchange.ErrRestarted) || errors.Is(err, transfer.ErrLost)
 }
 
 func (e *StatusError) mayPass() bool {
@@ -113,7 +115,7 @@ func (e *StatusError) mayPass() bool {
 
 // waitOut calls try for as long as its error is worth waiting out.
 func (c *client) waitOut(ctx context.Context, try func() error) error {
-	way, patience := c.upstreams[0].route, c.cfg.Patience
+	way, patience := c.upstreams[0].Route(), c.cfg.Patience
 	began, longest := time.Now(), way.Timers().AckTimeout
 	told, toldReason := false, false
 	for {
@@ -125,7 +127,7 @@ func (c *client) waitOut(ctx context.Context, try func() error) error {
 			return err
 		}
 		if patience.Limit < 0 {
-			return marked{err, ErrGaveUp}
+			return mark.As(err, ErrGaveUp)
 		}
 
 		pause := longest/2 + rand.N(longest/2)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tarn/tarn/coap/internal/exchange"
+	"github.com/tarn/tarn/coap/internal/upstream"
 	"github.com/tarn/tarn/edhoc/cred"
 )
 
@@ -51,7 +52,7 @@ func TestRetryWaitsOnlyForWhatMayPass(t *testing.T) {
 		c := w.dial(&Client{Patience: Patience{Limit: time.Hour}})
 		for failure, want := range map[error]time.Duration{
 			ErrUnreachable:                          time.Hour,
-			errHandshakeLost:                        time.Hour,
+			upstream.ErrHandshakeLost:               time.Hour,
 			&exchange.Challenge{}:                   time.Hour,
 			&StatusError{Code: GatewayTimeout}:      time.Hour,
 			TryLater(&StatusError{Code: Forbidden}): time.Hour,
@@ -138,7 +139,7 @@ func TestRetryDoesNotRepeatWhatMayHaveRun(t *testing.T) {
 		c, tries := w.connect(&Client{Patience: Patience{Limit: time.Hour}}), 0
 		err := c.Retry(w.Context(), func() error {
 			tries++
-			return errors.Join(errHandshakeFailed, ErrOutcomeUnknown) // as for a POST that went with message_3
+			return errors.Join(upstream.ErrHandshakeFailed, ErrOutcomeUnknown) // as for a POST that went with message_3
 		})
 		if !errors.Is(err, ErrOutcomeUnknown) || tries != 1 {
 			w.Errorf("got %v after %d tries", err, tries)

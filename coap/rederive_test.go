@@ -469,14 +469,14 @@ func (w *world) dialNearlyWorn(srv *Server) *Client {
 	wantEcho(w.T, c, nil)
 
 	latest.Sequence, latest.OmitIDContext = oscore.UsageLimit/2-1, true
-	c.running.upstreams[0].session.Load().ChangeKeys(must.Get(oscore.NewContext(latest)))
+	c.running.upstreams[0].Session().ChangeKeys(must.Get(oscore.NewContext(latest)))
 	return c
 }
 
 func TestFixedContextDerivesNewKeysAtHalfTheUsageLimit(t *testing.T) {
 	simulate(t, "classic", func(w *world) {
 		c := w.dialNearlyWorn(&Server{})
-		s := c.running.upstreams[0].session.Load()
+		s := c.running.upstreams[0].Session()
 		worn := s.Keys()
 		if wantEcho(w.T, c, nil); s.Keys() != worn {
 			w.Fatal("the keys changed early")

@@ -163,10 +163,10 @@ func (r *Request) Context() context.Context {
 // Observation returns a context that lasts for as long as the peer observes, and is
 // the same in each call of the handler for that observation. It is nil unless Observe is set.
 func (r *Request) Observation() context.Context {
-	if r.handling == nil || r.handling.observer == nil {
+	if r.handling == nil || r.handling.observation == nil {
 		return nil
 	}
-	return r.handling.observer.ctx
+	return r.handling.observation
 }
 
 // WithContext returns a shallow copy of r with its context changed.

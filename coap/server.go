@@ -130,7 +130,7 @@ func (srv *Server) Shutdown(ctx context.Context) error {
 		return err
 	}
 	idle := s.work.Close()
-	s.observers.all.Clear()
+	s.observers.Clear()
 	s.transfers.Clear()
 	select {
 	case <-idle:
@@ -227,5 +227,5 @@ func (srv *Server) Stats() Stats {
 	if err != nil {
 		return Stats{}
 	}
-	return Stats{s.sessions.Len(), s.gate.Handshakes(), s.observers.all.Len(), s.gate.Bytes()}
+	return Stats{s.sessions.Len(), s.gate.Handshakes(), s.observers.Len(), s.gate.Bytes()}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 
 	"github.com/tarn/tarn/coap/internal/exchange"
+	"github.com/tarn/tarn/coap/internal/observe"
 	"github.com/tarn/tarn/coap/internal/transfer"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
@@ -25,8 +26,8 @@ func (s *server) Serve(c *exchange.Call, req message.Message) (message.Message, 
 		// A client asks this to see whether its session works.
 		return message.Message{Code: codes.MethodNotAllowed}, nil
 	}
-	if o := s.observe(c, req); o != nil {
-		return o.render(), o.start
+	if first, sent := s.observers.Serve(c, req); sent != nil {
+		return first, sent
 	}
 	scope := s.scopeOf(c)
 	scope.Framing, scope.MaxPayload = transfer.FramingOf(c.From()), c.From().MaxPayload()
@@ -41,13 +42,22 @@ func (s *server) scopeOf(c *exchange.Call) transfer.Scope {
 	return transfer.Scope{Session: c.Session.Serial, Owner: c.Session.Peer.ID, Windows: s.cfg.Transmission.Window != 1}
 }
 
+// render runs the handler for an observer.
+func (s *server) render(observation context.Context, c *exchange.Call, req message.Message) observe.State {
+	h := &handling{server: s, call: c, observation: observation}
+	h.describe(req, nil)
+	h.request.Observe = true
+	h.run()
+	return observe.State{Response: h.outgoing(), Changed: h.response.Changed, CloseBody: h.closeBody, End: h.end}
+}
+
 // A handling is one run of the application's handler, and the sending of its response.
 type handling struct {
-	server   *server
-	call     *exchange.Call
-	observer *observer // nil unless the peer observes
-	request  Request
-	response *Response
+	server      *server
+	call        *exchange.Call
+	observation context.Context // nil unless the peer observes
+	request     Request
+	response    *Response
 
 	// The request's Body, Path and Query point here, to save their allocations.
 	payload bytes.Reader
@@ -100,7 +110,7 @@ func (h *handling) Handle(req message.Message, body io.Reader) transfer.Response
 	}
 	h.describe(req, body)
 	h.run()
-	return h.outgoing(h)
+	return h.outgoing()
 }
 
 // describe fills in the request for the application. body is nil if m has all of it.
@@ -166,10 +176,10 @@ func (h *handling) run() {
 }
 
 // outgoing prepares the response for block-wise transfer.
-func (h *handling) outgoing(w transfer.Watcher) transfer.Response {
+func (h *handling) outgoing() transfer.Response {
 	return transfer.Response{
 		Code: codes.Code(h.response.Code), Options: wireOptions(h.response.Options, nil, nil),
-		Body: transfer.NewSource(h.response.Body, h.response.Size), Held: h.call.Memory(), Watcher: w,
+		Body: transfer.NewSource(h.response.Body, h.response.Size), Held: h.call.Memory(), Watcher: h,
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/tarn/tarn/coap/internal/event"
 	"github.com/tarn/tarn/coap/internal/exchange"
 	"github.com/tarn/tarn/coap/internal/messaging"
+	"github.com/tarn/tarn/coap/internal/observe"
 	"github.com/tarn/tarn/coap/internal/proof"
 	"github.com/tarn/tarn/coap/internal/quota"
 	"github.com/tarn/tarn/coap/internal/session"
@@ -41,7 +42,7 @@ type server struct {
 	gate      *admission.Gate
 	exchanges *exchange.Server
 	transfers *transfer.Server
-	observers observers
+	observers *observe.Server
 	uploads   atomic.Int32 // handlers that were given a body in blocks
 }
 
@@ -104,7 +105,6 @@ func (s *server) loadSessions() (err error) {
 // assemble makes the layers, from the application's down to the sockets'.
 func (s *server) assemble(timers messaging.Timers, blockSize int) {
 	l, report, echo := &s.limits, s.report, proof.NewKey(timers.Lifetime())
-	s.observers.setUp(l, report)
 	s.transfers = transfer.NewServer(transfer.Config{
 		Size: blockSize, MaxBody: l.Body, TTL: timers.Lifetime(), RefuseWhenFull: true,
 		Total: quota.Caps{Bytes: l.TransferBytes}, PerOwner: quota.Caps{Bytes: l.TransferBytesPerPeer},
@@ -112,6 +112,10 @@ func (s *server) assemble(timers messaging.Timers, blockSize int) {
 		TooLarge: func() { report.Refused(event.LimitBody) },
 		TooMany:  func() { report.Refused(event.LimitTransfers) },
 		Failed:   func(err error) { report.limited.Error("response body failed", "error", err) },
+	})
+	s.observers = observe.NewServer(observe.Config{
+		Render: s.render, Scope: s.scopeOf, Transfers: s.transfers, Sessions: s.sessions, Work: &s.work,
+		Events: report, AckTimeout: timers.AckTimeout, Bytes: l.ObserverBytes, BytesPerPeer: l.ObserverBytesPerPeer,
 	})
 	s.exchanges = exchange.NewServer(exchange.ServerConfig{
 		Handler: s, Sessions: s.sessions, Echo: echo, Transfers: s.transfers, Work: &s.work,

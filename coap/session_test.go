@@ -228,7 +228,7 @@ func TestUsageLimit(t *testing.T) {
 				cfg.Sequence = oscore.UsageLimit/2 - 5
 				used = must.Get(oscore.NewContext(cfg))
 			}
-			w.connect(c).running.upstreams[0].session.Load().ChangeKeys(used)
+			w.connect(c).running.upstreams[0].Session().ChangeKeys(used)
 			wantEcho(w.T, c, noise(10_000)) // A transfer that has begun goes on.
 			w.wantSessions(1)
 			wantEcho(w.T, c, nil)

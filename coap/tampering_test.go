@@ -9,6 +9,7 @@ import (
 
 	"github.com/plgd-dev/go-coap/v3/message"
 
+	"github.com/tarn/tarn/coap/internal/observe"
 	"github.com/tarn/tarn/coap/internal/proof"
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/internal/test/must"
@@ -58,11 +59,11 @@ func TestTokenAloneEndsNoObservation(t *testing.T) {
 			m.Token = []byte("a")
 			w.wantCode(p.call(m), Content)
 		}
-		send("/y", deregister)
+		send("/y", observe.Deregister)
 		w.wantObservers(srv, 1)
-		send("/y", register)
+		send("/y", observe.Register)
 		w.wantObservers(srv, 2)
-		send("/x", deregister, number(ETag, 1), block(message.Block2, 0, false, 64), tag("t"))
+		send("/x", observe.Deregister, number(ETag, 1), block(message.Block2, 0, false, 64), tag("t"))
 		w.wantObservers(srv, 1)
 	})
 }

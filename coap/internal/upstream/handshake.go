@@ -1,4 +1,4 @@
-package coap
+package upstream
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 
 	"github.com/tarn/tarn/coap/internal/exchange"
+	"github.com/tarn/tarn/coap/internal/mark"
 	"github.com/tarn/tarn/coap/internal/messaging"
 	"github.com/tarn/tarn/coap/internal/route"
 	"github.com/tarn/tarn/coap/internal/session"
@@ -21,19 +22,12 @@ import (
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
-// errHandshakeLost marks a failure that a new handshake may not meet.
-var errHandshakeLost = errors.New("the server has dropped the handshake")
-
-// errHandshakeFailed marks every failure of a handshake.
-var errHandshakeFailed = errors.New("the handshake failed")
-
 // A handshake runs EDHOC over a route (RFC 9528, Appendix A.2), whose slot is held
 // throughout.
 type handshake struct {
-	upstream *upstream
+	upstream *Upstream
 	route    *route.Route
-	cfg      *Client
-	report   *reporter
+	cfg      *Config
 
 	state     *edhoc.Handshake
 	began     time.Time
@@ -52,8 +46,8 @@ type handshake struct {
 const maxReverseOffers = 4
 
 // handshake makes a session. Its last message may be left for the first request.
-func (u *upstream) handshake(ctx context.Context) (*exchange.Client, error) {
-	h := &handshake{upstream: u, route: u.route, cfg: u.client.cfg, report: u.client.report, state: u.nextOffer, began: time.Now()}
+func (u *Upstream) handshake(ctx context.Context) (*exchange.Client, error) {
+	h := &handshake{upstream: u, route: u.route, cfg: u.cfg, state: u.nextOffer, began: time.Now()}
 	u.nextOffer = nil
 	flow := h.resumeOrInitiate
 	if h.cfg.Reverse {
@@ -64,12 +58,12 @@ func (u *upstream) handshake(ctx context.Context) (*exchange.Client, error) {
 	}
 	result, _ := h.state.Session()
 	confirmed := result.Confirmed()
-	s, err := u.client.sessions.Establish(h.state, u.route.Server())
+	s, err := u.cfg.Sessions.Establish(h.state, u.route.Server())
 	if err != nil {
 		return nil, h.end(nil, err)
 	}
 
-	h.session = u.adopt(s)
+	h.session = u.Adopt(s)
 	if h.last != nil {
 		u.unfinished = h
 		return h.session, nil
@@ -83,11 +77,11 @@ func (u *upstream) handshake(ctx context.Context) (*exchange.Client, error) {
 // end reports the outcome, and returns the error for the caller.
 func (h *handshake) end(s *session.Session, err error) error {
 	session.Discard(h.state)
-	h.report.Handshake(h.state, s, err, h.peer, time.Since(h.began))
+	h.cfg.Events.Handshake(h.state, s, err, h.peer, time.Since(h.began))
 	if err == nil {
 		return nil
 	}
-	return marked{explainHandshake(h.state, err), errHandshakeFailed}
+	return mark.As(h.cfg.Explain(h.state, err), ErrHandshakeFailed)
 }
 
 // room returns the longest payload that goes in one message.
@@ -107,7 +101,7 @@ func (h *handshake) abandon(err error) error {
 	h.session.End()
 	u.nextOffer = h.state.Retry()
 	if u.nextOffer != nil {
-		err = marked{err, errHandshakeLost}
+		err = mark.As(err, ErrHandshakeLost)
 	}
 	return h.end(nil, err)
 }
@@ -115,7 +109,7 @@ func (h *handshake) abandon(err error) error {
 // resumeOrInitiate is the forward flow, with a ticket if there is one and the server
 // takes it. Refusals are not authenticated, but lead only to the full handshake.
 func (h *handshake) resumeOrInitiate(ctx context.Context) error {
-	tickets, server := h.upstream.client.sessions.Tickets(), h.route.Server()
+	tickets, server := h.cfg.Sessions.Tickets(), h.route.Server()
 	ticket := tickets.For(server)
 	if ticket == nil || h.state != nil {
 		return h.initiate(ctx)
@@ -130,7 +124,7 @@ func (h *handshake) resumeOrInitiate(ctx context.Context) error {
 	// Whoever answered message_1 can read the kid in message_3, and would know the device
 	// by it if it came again (draft-ietf-lake-edhoc-psk, Section 6.1).
 	shown := h.messages >= 3
-	if err == nil || !shown && (neverArrived(err) || errors.Is(err, errHandshakeLost)) {
+	if err == nil || !shown && (neverArrived(err) || errors.Is(err, ErrHandshakeLost)) {
 		return err
 	}
 	if _, refused := errors.AsType[*edhoc.PeerError](err); refused && h.messages == 1 {
@@ -141,7 +135,7 @@ func (h *handshake) resumeOrInitiate(ctx context.Context) error {
 	if errors.Is(err, messaging.ErrTimeout) || neverArrived(err) || ctx.Err() != nil {
 		return err
 	}
-	h.report.log.Info("session not resumed", "server", h.route.String(), "cause", escape.Line(err.Error()))
+	h.cfg.Log.Info("session not resumed", "server", h.route.String(), "cause", escape.Line(err.Error()))
 	session.Discard(h.state)
 	h.state, h.messages, h.resuming = nil, 0, false
 	return h.initiate(ctx)
@@ -193,11 +187,11 @@ func (e *newOffer) Unwrap() error { return e.error }
 
 // run exchanges messages until the handshake is done. in is the first to take.
 func (h *handshake) run(ctx context.Context, in []byte) error {
-	h.report.Began(h.state)
+	h.cfg.Events.Began(h.state)
 	for {
 		if h.messages > 0 || h.cfg.Reverse {
 			h.messages++
-			h.report.EDHOC(false, h.messages, h.peer, in)
+			h.cfg.Events.EDHOC(false, h.messages, h.peer, in)
 		}
 		out, err := session.Advance(h.state, in)
 		if err != nil {
@@ -214,7 +208,7 @@ func (h *handshake) run(ctx context.Context, in []byte) error {
 		if err := h.connect(ctx); err != nil {
 			return err
 		}
-		h.report.EDHOC(true, h.messages, h.peer, out)
+		h.cfg.Events.EDHOC(true, h.messages, h.peer, out)
 		if in, err = h.post(ctx, out); err != nil || h.state.Done() {
 			return err
 		}
@@ -228,7 +222,7 @@ func (h *handshake) run(ctx context.Context, in []byte) error {
 func (h *handshake) mayCombine() bool {
 	// Only message_3 shows whether the server has the ticket. A POST that went with
 	// it could not be sent again after a refusal, which may be forged.
-	return !h.cfg.Reverse && !h.resuming && !h.upstream.apart && h.cfg.Combine.allows(h.messages)
+	return !h.cfg.Reverse && !h.resuming && !h.upstream.apart && h.cfg.Combines(h.messages)
 }
 
 // missingMessage returns the error for an empty success where a message is due.
@@ -270,7 +264,7 @@ func (h *handshake) sendError(ctx context.Context, errorMessage []byte, cause er
 	if _, ok := h.serverID(); !ok || errorMessage == nil {
 		return cause
 	}
-	h.report.EDHOC(true, 0, h.peer, errorMessage)
+	h.cfg.Events.EDHOC(true, 0, h.peer, errorMessage)
 	if !h.cfg.Reverse {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, h.route.Timers().AckTimeout/4)
@@ -289,7 +283,7 @@ func (h *handshake) post(ctx context.Context, msg []byte) ([]byte, error) {
 	if err != nil {
 		return nil, h.failedAt(err)
 	}
-	if Code(resp.Code).Success() && !isEDHOCError(resp) {
+	if coapmsg.Class(resp.Code) == 2 && !isEDHOCError(resp) {
 		return resp.Payload, nil
 	}
 	return nil, h.rejection(ctx, resp)
@@ -297,8 +291,8 @@ func (h *handshake) post(ctx context.Context, msg []byte) ([]byte, error) {
 
 // failedAt names the step at which the transport failed.
 func (h *handshake) failedAt(err error) error {
-	if unreachable(err) {
-		err = marked{err, ErrUnreachable}
+	if IsDown(err) {
+		err = mark.As(err, ErrUnreachable)
 	}
 	if h.messages == 0 {
 		return fmt.Errorf("asking for EDHOC message_1: %w", err)
@@ -311,7 +305,7 @@ func (h *handshake) rejection(ctx context.Context, resp message.Message) error {
 	peerError, isError := edhoc.ParseErrorMessage(resp.Payload)
 	var err error
 	if isError {
-		h.report.EDHOC(false, 0, h.peer, resp.Payload)
+		h.cfg.Events.EDHOC(false, 0, h.peer, resp.Payload)
 		_, err = h.state.Next(resp.Payload)
 		if _, ok := errors.AsType[*edhoc.PeerError](err); !ok {
 			err = h.failedAt(peerError) // On our side the handshake was already done.
@@ -324,14 +318,14 @@ func (h *handshake) rejection(ctx context.Context, resp message.Message) error {
 	case resp.Code == codes.ServiceUnavailable:
 		// Give a busy server a moment, and leave it for the next if it stays so.
 		_ = h.route.Sleep(ctx, rand.N(h.route.Timers().AckTimeout)) // The caller looks at ctx.
-		return marked{marked{err, errHandshakeLost}, ErrUnreachable}
+		return mark.As(mark.As(err, ErrHandshakeLost), ErrUnreachable)
 	case resp.Code == codes.RequestEntityIncomplete, isError && peerError.Diagnostic == coapmsg.DiagnosticUnknownHandshake:
-		return marked{err, errHandshakeLost}
+		return mark.As(err, ErrHandshakeLost)
 	case isError && h.mayHaveMetNeighbour(peerError):
 		h.upstream.doubtedRefusal = true
-		return marked{err, errHandshakeLost}
-	case !isError && Code(resp.Code).class() == 5:
-		return marked{err, ErrUnreachable} // from a proxy, as a rule
+		return mark.As(err, ErrHandshakeLost)
+	case !isError && coapmsg.Class(resp.Code) == 5:
+		return mark.As(err, ErrUnreachable) // from a proxy, as a rule
 	}
 	return err
 }
@@ -340,6 +334,6 @@ func (h *handshake) rejection(ctx context.Context, resp message.Message) error {
 // has taken the identifier of ours after the server dropped that. Behind a proxy the server cannot
 // tell the two apart. It holds only once, so that a true refusal still ends the work.
 func (h *handshake) mayHaveMetNeighbour(e *edhoc.PeerError) bool {
-	return h.cfg.Proxy != "" && h.messages > 1 && !h.upstream.doubtedRefusal &&
+	return h.cfg.HasProxy && h.messages > 1 && !h.upstream.doubtedRefusal &&
 		(e.Diagnostic == edhoc.DiagnosticAuthentication || e.Diagnostic == edhoc.DiagnosticMalformed)
 }

@@ -1,4 +1,4 @@
-package coap
+package upstream
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 
 	"github.com/tarn/tarn/coap/internal/exchange"
+	"github.com/tarn/tarn/coap/internal/mark"
 	"github.com/tarn/tarn/coap/internal/messaging"
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
@@ -25,7 +26,7 @@ import (
 // finishWith sends the last message and the first request: together if they fit a
 // message, and otherwise in turn. It returns the response to the request.
 func (h *handshake) finishWith(ctx context.Context, req *exchange.Request) (message.Message, error) {
-	h.report.EDHOC(true, h.messages, h.peer, h.last)
+	h.cfg.Events.EDHOC(true, h.messages, h.peer, h.last)
 	var err error
 	if len(h.last)+req.Size() > h.room() {
 		_, err = h.post(ctx, h.last)
@@ -61,10 +62,10 @@ func (h *handshake) finishApart(ctx context.Context, failure error) error {
 	} else if _, err = h.post(ctx, h.last); err == nil {
 		return nil
 	}
-	if edhoc.Refused(err) || unreachable(err) || ctx.Err() != nil {
+	if edhoc.Refused(err) || IsDown(err) || ctx.Err() != nil {
 		return err
 	}
-	return marked{fmt.Errorf("%w: %w", ErrCombineRefused, err), errHandshakeLost}
+	return mark.As(fmt.Errorf("%w: %w", ErrCombineRefused, err), ErrHandshakeLost)
 }
 
 // finishAfterSilence is for a server that drops what it does not know. Far more often
@@ -72,7 +73,7 @@ func (h *handshake) finishApart(ctx context.Context, failure error) error {
 func (h *handshake) finishAfterSilence(ctx context.Context, silence error) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*h.route.Timers().AckTimeout)
 	defer cancel()
-	if resp, err := h.deliver(ctx, h.last); err != nil || !Code(resp.Code).Success() || isEDHOCError(resp) {
+	if resp, err := h.deliver(ctx, h.last); err != nil || coapmsg.Class(resp.Code) != 2 || isEDHOCError(resp) {
 		return h.failedAt(silence)
 	}
 	h.stopCombining(silence)
@@ -82,7 +83,7 @@ func (h *handshake) finishAfterSilence(ctx context.Context, silence error) error
 // stopCombining holds for the life of the client. A forged refusal thus costs a round
 // trip in each later handshake, and no more.
 func (h *handshake) stopCombining(cause error) {
-	h.report.log.Info("sending the handshake and the request apart", "server", h.route.String(), "cause", cause)
+	h.cfg.Log.Info("sending the handshake and the request apart", "server", h.route.String(), "cause", cause)
 	h.upstream.apart = true
 	h.session.Disbelieve() // The server cannot have lost keys that it never had.
 }

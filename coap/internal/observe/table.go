@@ -1,4 +1,4 @@
-package coap
+package observe
 
 import (
 	"errors"
@@ -14,14 +14,14 @@ import (
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
-// observers are the observations that a server has registered.
+// A table has the observations that a server has registered.
 //
 // A registration replaces or cancels the one that has the same token and request,
 // and comes from the same client (RFC 7641, Section 4.1). That is so if it has the
 // same session, at whatever address, or the same credential and address, under
 // whatever session. The token is not authenticated, so alone it must not end an
 // observation (RFC 8613, Section 4.1.3.5).
-type observers struct {
+type table struct {
 	all quota.Table[observerKey, *observer] // by session
 
 	mu        sync.Mutex // guards byAddress
@@ -44,22 +44,19 @@ func observerKeys(c *exchange.Call, req message.Message) (bySession, byAddress o
 		observerKey{peer: c.Session.Peer.ID, address: c.From().Key(), token: token, request: digest}
 }
 
-// observerMemory is about what an observer holds besides its request.
-const observerMemory = 8 << 10
-
 // errDisplaced ends an observation that its peer still wants.
 var errDisplaced = errors.New("the observation was displaced")
 
-func (t *observers) setUp(l *Limits, report *reporter) {
+func (t *table) setUp(bytes, bytesPerPeer int, events event.Sink) {
 	t.byAddress = map[observerKey]*observer{}
-	t.all.Total.Bytes, t.all.PerOwner.Bytes, t.all.RefuseWhenFull = l.ObserverBytes, l.ObserverBytesPerPeer, true
+	t.all.Total.Bytes, t.all.PerOwner.Bytes, t.all.RefuseWhenFull = bytes, bytesPerPeer, true
 	t.all.Dropped = func(_ observerKey, o *observer, why quota.Reason) {
 		switch why {
 		case quota.Replaced:
 			o.cancel(nil)
 		case quota.OverOwner:
 			// No 5.03 is sent, or the peer would register again and displace its next oldest.
-			report.Refused(event.LimitObservers)
+			events.Refused(event.LimitObservers)
 			o.cancel(nil)
 		default:
 			o.cancel(errDisplaced)
@@ -68,7 +65,7 @@ func (t *observers) setUp(l *Limits, report *reporter) {
 }
 
 // cancel ends the observation that either key names.
-func (t *observers) cancel(bySession, byAddress observerKey) {
+func (t *table) cancel(bySession, byAddress observerKey) {
 	if o, ok := t.all.Peek(bySession); ok {
 		t.remove(o)
 	}
@@ -81,8 +78,8 @@ func (t *observers) cancel(bySession, byAddress observerKey) {
 }
 
 // add reports false if there is no room.
-func (t *observers) add(o *observer) bool {
-	if !t.all.Put(o.bySession, o.call.Session.Peer.ID, o, observerMemory+o.call.Memory()) {
+func (t *table) add(o *observer, size int) bool {
+	if !t.all.Put(o.bySession, o.byAddress.peer, o, size) {
 		return false
 	}
 	t.mu.Lock()
@@ -91,7 +88,7 @@ func (t *observers) add(o *observer) bool {
 	return true
 }
 
-func (t *observers) remove(o *observer) {
+func (t *table) remove(o *observer) {
 	o.cancel(nil)
 	t.all.Remove(o.bySession, o)
 	t.mu.Lock()

@@ -1,4 +1,4 @@
-package coap
+package observe
 
 import (
 	"context"
@@ -9,7 +9,6 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message"
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 
-	"github.com/tarn/tarn/coap/internal/event"
 	"github.com/tarn/tarn/coap/internal/exchange"
 	"github.com/tarn/tarn/coap/internal/transfer"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
@@ -19,7 +18,7 @@ import (
 // confirmable and one is in flight at a time, so a slow peer skips states and
 // always gets the latest (RFC 7641, Section 4.5).
 type observer struct {
-	server               *server
+	server               *Server
 	call                 *exchange.Call
 	request              message.Message
 	bySession, byAddress observerKey
@@ -32,46 +31,21 @@ type observer struct {
 	changed   <-chan struct{} // nil once the observation has ended
 }
 
-// observe acts on the Observe option of a request. It returns the observer of a
-// registration, or nil if the request is to be answered like any other.
-func (s *server) observe(c *exchange.Call, req message.Message) *observer {
-	action, ok := coapmsg.Uint(req.Options, message.Observe)
-	registers := action == register && (Code(req.Code) == GET || Code(req.Code) == FETCH) &&
-		transfer.Single(req) && !coapmsg.CoreResource.IsTargetOf(req)
-	if !ok || !registers && action != deregister || transfer.Ahead(req) {
-		return nil
-	}
-	bySession, byAddress := observerKeys(c, req)
-	s.observers.cancel(bySession, byAddress)
-	if !registers {
-		return nil
-	}
-	o := &observer{server: s, call: c, request: req, bySession: bySession, byAddress: byAddress}
-	o.ctx, o.cancel = context.WithCancelCause(c.Context())
-	if !s.observers.add(o) {
-		o.cancel(nil)
-		s.report.Refused(event.LimitObservers)
-		return nil
-	}
-	c.Session.Observers.Add(1)
-	return o
-}
-
 // start goes on with the observation once its first response has been sent.
 func (o *observer) start(delivered bool) {
-	if !delivered || o.changed == nil || !o.server.work.Begin() {
+	if !delivered || o.changed == nil || !o.server.cfg.Work.Begin() {
 		o.end()
 		return
 	}
 	go func() {
-		defer o.server.work.End()
+		defer o.server.cfg.Work.End()
 		defer o.end()
 		o.notify()
 	}()
 }
 
 func (o *observer) end() {
-	o.server.observers.remove(o)
+	o.server.table.remove(o)
 	o.call.Session.Observers.Add(-1)
 	o.latest.release()
 }
@@ -79,14 +53,14 @@ func (o *observer) end() {
 // A representation is one response of an observed resource. The context of its
 // handler lasts until it has been both sent and superseded.
 type representation struct {
-	handling *handling
+	state    State
 	fetching chan struct{} // yields for each later block, and closes after the last
 	released atomic.Int32
 }
 
 func (r *representation) release() {
 	if r.released.Add(1) == 2 {
-		r.handling.end()
+		r.state.End()
 	}
 }
 
@@ -99,29 +73,29 @@ func (r *representation) Asked() {
 }
 
 func (r *representation) Done() {
-	r.handling.closeBody()
+	r.state.CloseBody()
 	close(r.fetching)
 	r.release()
 }
 
 // render calls the handler, and returns the first block of its response.
 func (o *observer) render() message.Message {
-	h := &handling{server: o.server, call: o.call, observer: o}
-	h.describe(o.request, nil)
-	h.request.Observe = true
-	h.run()
-	if !o.keepsFormat(h.response) {
-		h.closeBody()
-		h.response = &Response{Code: NotAcceptable}
+	cfg := &o.server.cfg
+	state := cfg.Render(o.ctx, o.call, o.request)
+	if !o.keepsFormat(state.Response) {
+		state.CloseBody()
+		state.CloseBody = func() {}
+		state.Response = transfer.Response{Code: codes.NotAcceptable, Body: transfer.NewSource(nil, 0), Held: state.Held}
 	}
-	o.latest, o.changed = &representation{handling: h, fetching: make(chan struct{}, 1)}, nil
+	o.latest, o.changed = &representation{state: state, fetching: make(chan struct{}, 1)}, nil
+	state.Watcher = o.latest
 
-	m := o.server.transfers.Respond(o.server.scopeOf(o.call), o.request, h.outgoing(o.latest))
-	if h.response.Changed != nil && Code(m.Code).Success() {
-		o.changed = h.response.Changed
+	m := cfg.Transfers.Respond(cfg.Scope(o.call), o.request, state.Response)
+	if state.Changed != nil && coapmsg.Class(m.Code) == 2 {
+		o.changed = state.Changed
 		m.Options = coapmsg.SetUint(m.Options, message.Observe, o.call.Session.NextNotification())
 		if !coapmsg.Has(m.Options, message.MaxAge) { // RFC 7641, Section 4.3.1
-			m.Options = coapmsg.SetUint(m.Options, message.MaxAge, uint32(defaultMaxAge/time.Second))
+			m.Options = coapmsg.SetUint(m.Options, message.MaxAge, uint32(DefaultMaxAge/time.Second))
 		}
 	}
 	return m
@@ -129,9 +103,9 @@ func (o *observer) render() message.Message {
 
 // keepsFormat reports whether resp specifies no Content-Format but the first that
 // was specified (RFC 7641, Section 4.2).
-func (o *observer) keepsFormat(resp *Response) bool {
-	format, ok := resp.Options.Uint(ContentFormat)
-	if !ok || !resp.Code.Success() {
+func (o *observer) keepsFormat(resp transfer.Response) bool {
+	format, ok := coapmsg.Uint(resp.Options, message.ContentFormat)
+	if !ok || coapmsg.Class(resp.Code) != 2 {
 		return true
 	}
 	if !o.hasFormat {
@@ -142,7 +116,7 @@ func (o *observer) keepsFormat(resp *Response) bool {
 
 // notify sends notifications until the observation ends.
 func (o *observer) notify() {
-	for o.changed != nil && o.await() && o.server.sessions.Check(o.call.Session) {
+	for o.changed != nil && o.await() && o.server.cfg.Sessions.Check(o.call.Session) {
 		o.latest.release()
 		if o.call.Notify(o.ctx, o.render()) != nil {
 			break
@@ -176,7 +150,7 @@ func (o *observer) await() bool {
 	for more := true; more; {
 		select {
 		case _, more = <-o.latest.fetching:
-		case <-time.After(4 * o.server.messaging.Timers.AckTimeout):
+		case <-time.After(4 * o.server.cfg.AckTimeout):
 			more = false
 		case <-o.ctx.Done():
 			more = false

@@ -1,4 +1,4 @@
-package coap
+package upstream
 
 import (
 	"cmp"
@@ -29,7 +29,7 @@ const (
 // names the resource in the best way that has not been refused in this handshake.
 func (h *handshake) deliver(ctx context.Context, msg []byte) (message.Message, error) {
 	switch {
-	case h.cfg.Proxy != "" && !h.splitURI:
+	case h.cfg.HasProxy && !h.splitURI:
 		// RFC 7252, Section 5.10.2 has two ways to name the resource to a proxy. libcoap
 		// garbles the path with Proxy-Scheme, and aiocoap refuses Proxy-Uri. A refusal can
 		// be told from the server's own answers, so Proxy-Uri goes first.
@@ -38,7 +38,7 @@ func (h *handshake) deliver(ctx context.Context, msg []byte) (message.Message, e
 		if !h.splitURI {
 			return resp, err
 		}
-	case h.cfg.Proxy == "" && !h.spellPath && h.route.Fit().BlockSize <= abbreviateUpTo:
+	case !h.cfg.HasProxy && !h.spellPath && h.route.Fit().BlockSize <= abbreviateUpTo:
 		// This is the "tentative use" of draft-ietf-core-uri-path-abbrev. Anyone can
 		// forge a refusal, so it is not remembered beyond the handshake.
 		resp, err := h.deliverTo(ctx, coapmsg.EDHOCResource.Abbreviated(), msg)
@@ -49,7 +49,7 @@ func (h *handshake) deliver(ctx context.Context, msg []byte) (message.Message, e
 			// The server has understood the option before, and may have taken this
 			// message too. A second copy would look like a forgery of the next.
 			// Nor may the next handshake overtake it, as their blocks have no Request-Tag.
-			return resp, cmp.Or(h.route.Sleep(ctx, h.route.Timers().AckTimeout/4), errHandshakeLost)
+			return resp, cmp.Or(h.route.Sleep(ctx, h.route.Timers().AckTimeout/4), ErrHandshakeLost)
 		}
 		h.spellPath = true
 	}
