@@ -47,7 +47,7 @@ type DB struct {
 	failure error // why nothing can be read or written any more
 
 	turn    sync.Mutex // held while writing; guards latest, and each write's done and err
-	latest  int        // the last transaction that was committed
+	latest  meta       // of the last transaction that was committed
 	queue   sync.Mutex // guards waiting
 	waiting []*write
 }
@@ -124,6 +124,11 @@ func openBolt(path string, config Config) (db *DB, err error) {
 	}
 	db.bolt.AllocSize = 0 // it would leave a hole in the file, which is no room on disk
 	db.pageSize = int64(db.bolt.Info().PageSize)
+	w, err := NewWalker(db.file)
+	if err != nil {
+		return nil, errors.Join(err, db.bolt.Close())
+	}
+	db.latest = w.meta
 	return db, nil
 }
 
@@ -151,7 +156,10 @@ func (db *DB) Close() error {
 	db.turn.Lock()
 	defer db.turn.Unlock()
 	var err error
-	if db.failure == nil && db.journal.commits > 0 {
+	if db.failure == nil {
+		err = db.keepMeta()
+	}
+	if db.failure == nil && err == nil && db.journal.commits > 0 {
 		err = db.drain()
 	}
 	if db.failure == nil && db.bolt.NoSync {
@@ -182,6 +190,9 @@ func (db *DB) viewBlocks(read func(boltBlocks) error) (err error) {
 	if db.failure != nil {
 		return db.failure
 	}
+	if !db.hasMeta() {
+		return errMeta
+	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer reportDamage(&err)
 	return db.bolt.View(func(tx *bbolt.Tx) error { return read(boltBlocks{tx, db.mapped(tx), db.state.tops, db.sums}) })
@@ -192,15 +203,14 @@ func (db *DB) viewBlocks(read func(boltBlocks) error) (err error) {
 func (db *DB) transact(work func(*bbolt.Tx) error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer reportDamage(&err)
-	db.mu.Lock() // with no reader left, bbolt can reuse every page that has been freed
-	tx, err := db.bolt.Begin(true)
-	db.mu.Unlock()
+	tx, err := db.begin()
 	if err != nil {
 		return err
 	}
-	defer tx.Rollback()       //nolint:errcheck // it does nothing after Commit
-	if tx.ID() <= db.latest { // bbolt has fallen back on the older meta page, with the newer one's free pages
-		return db.stop(record.Damaged("a meta page has been damaged, so the store must be opened again"))
+	defer tx.Rollback() //nolint:errcheck // it does nothing after Commit
+	next := meta{pageSize: db.pageSize, transaction: db.latest.transaction + 1}
+	if transactionID(tx) != next.transaction { // bbolt goes by another meta page, with this one's free pages
+		return errMeta
 	}
 	file := db.mapped(tx)
 	if err := file.checkJournal(file.page(file.root), 0); err != nil {
@@ -214,8 +224,21 @@ func (db *DB) transact(work func(*bbolt.Tx) error) (err error) {
 		db.stopIfCommitted(id, err)
 		return err
 	}
-	db.latest = id
+	written, ok := readMeta(db.file, next.offset())
+	if !ok || written.transaction != next.transaction {
+		return db.stop(record.Damaged("a meta page does not read as it was written, so the store must be opened again"))
+	}
+	db.latest = written
 	return nil
+}
+
+func (db *DB) begin() (*bbolt.Tx, error) {
+	if !db.hasMeta() {
+		return nil, errMeta
+	}
+	db.mu.Lock() // with no reader left, bbolt can reuse every page that has been freed
+	defer db.mu.Unlock()
+	return db.bolt.Begin(true)
 }
 
 // stop makes every later read and write fail with cause, and returns it.

@@ -147,7 +147,7 @@ func TestRecoveryWritesTheLostMetaPageAndNothingElse(t *testing.T) {
 		// A free page may be just as good a root as the one that was written.
 		mended, _ := parseMeta(got[at+pageHeaderSize:])
 		written, _ := parseMeta(want[at+pageHeaderSize:])
-		if page, _ := written.encode(); !bytes.Equal(page, want[at:][:size]) {
+		if !bytes.Equal(written.encode(), want[at:][:size]) {
 			t.Fatal("a meta page is not encoded as bbolt does")
 		}
 		copy(got[at:][:size], want[at:])
@@ -197,15 +197,65 @@ func TestInlineCommitThatSeemsABranchIsNotFollowed(t *testing.T) {
 	must.Fail(t, db.drain(), "not its own")
 }
 
-func TestMetaPageThatIsGarbledWhileOpenStopsWrites(t *testing.T) {
+func TestMetaPagesThatChangeWhileOpenAreWrittenAgain(t *testing.T) {
+	for name, damage := range map[string]func(earlier []byte, latest int64) (data []byte, offset int64){
+		"the latest is garbled":    func(_ []byte, latest int64) ([]byte, int64) { return make([]byte, 512), latest },
+		"both are garbled":         func(earlier []byte, _ int64) ([]byte, int64) { return make([]byte, len(earlier)), 0 },
+		"the disk dropped a write": func(earlier []byte, _ int64) ([]byte, int64) { return earlier, 0 },
+	} {
+		for _, writes := range []bool{true, false} {
+			t.Run(fmt.Sprint(name, ", ", writes), func(t *testing.T) {
+				db, path := create(t, testConfig)
+				earlier, want := must.Get(os.ReadFile(path))[:2*db.pageSize], map[string][]byte{"a1": []byte("v")}
+				must.Succeed(t, put(db, []byte("v"), "a1"))
+				must.Get(db.file.WriteAt(damage(earlier, db.latest.offset())))
+				if err := db.View(func(*Tx) error { return nil }); err != nil && !errors.Is(err, errMeta) {
+					t.Errorf("a read gives %v", err)
+				}
+				if writes {
+					must.Succeed(t, put(db, []byte("v"), "a2"))
+					want["a2"] = []byte("v")
+				}
+				must.Succeed(t, db.Close())
+				opened := must.Get(Open(path, testConfig))
+				expectRecords(t, opened, want)
+				must.Succeed(t, opened.Close())
+			})
+		}
+	}
+}
+
+func TestMetaPageIsNotWrittenIntoAnotherFile(t *testing.T) {
 	db, path := create(t, testConfig)
-	must.Succeed(t, put(db, []byte("first"), "a1"))
-	must.Get(db.file.WriteAt(make([]byte, 512), int64(db.latest%2)*db.pageSize))
-	must.Fail(t, put(db, []byte("second"), "a2"), "must be opened again")
+	other := must.Get(os.ReadFile(path))
+	for _, key := range []string{"a1", "a2", "a3"} {
+		must.Succeed(t, errors.Join(put(db, make([]byte, 4000), key), db.drain()))
+	}
+	copied := make([]byte, db.fileSize())
+	copy(copied, other)
+	must.Get(db.file.WriteAt(copied, 0))
+	must.Fail(t, put(db, []byte("v"), "a4"), "must be opened again")
 	must.Succeed(t, db.Close())
-	opened := must.Get(Open(path, testConfig))
-	expectRecords(t, opened, map[string][]byte{"a1": []byte("first")})
-	must.Succeed(t, opened.Close())
+	if !bytes.Equal(must.Get(os.ReadFile(path)), copied) {
+		t.Error("the file was changed")
+	}
+}
+
+func TestWriteDoesNotBuildOnAMetaPageThatHasJustChanged(t *testing.T) {
+	for _, pages := range []int64{1, 2} {
+		db, _ := create(t, testConfig)
+		must.Succeed(t, put(db, []byte("v"), "a1"))
+		err := db.Update(func(tx *Tx) error {
+			tx.Put("a2", nil)
+			_, err := db.file.WriteAt(make([]byte, pages*db.pageSize), db.latest.offset()*(2-pages))
+			return err
+		})
+		if !errors.Is(err, errMeta) {
+			t.Errorf("with %d pages garbled, the write gives %v", pages, err)
+		}
+		must.Succeed(t, put(db, []byte("v"), "a3"))
+		expectRecords(t, db, map[string][]byte{"a1": []byte("v"), "a3": []byte("v")})
+	}
 }
 
 func TestCommitThatLeadsToATableFreesNoneOfIt(t *testing.T) {

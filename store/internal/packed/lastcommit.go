@@ -100,13 +100,42 @@ func mendMeta(path string, config Config, roots []uint64) (_ *surveyor, err erro
 			continue
 		}
 		w.meta.pages = max(earlier.meta.pages, 1+slices.Max(slices.Collect(maps.Keys(w.visited))))
-		if err := file.Sync(); err != nil { // the commit's pages may be in the system's cache only
-			return nil, err
-		}
-		if _, err := file.WriteAt(w.meta.encode()); err != nil {
-			return nil, err
-		}
-		return s, file.Sync()
+		return s, writeMeta(file, w.meta)
 	}
 	return nil, errLastCommit
+}
+
+func writeMeta(file *os.File, m meta) error {
+	if err := file.Sync(); err != nil { // the commit's pages may be in the system's cache only
+		return err
+	}
+	if _, err := file.WriteAt(m.encode(), m.offset()); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+var errMeta = record.Damaged("a meta page has been damaged")
+
+// keepMeta writes the latest meta page again if it has changed while the file was open. Otherwise
+// bbolt would build on the one before, and nothing might show that a write was lost.
+func (db *DB) keepMeta() error {
+	if m, ok := readMeta(db.file, db.latest.offset()); db.failure != nil || ok && m == db.latest {
+		return db.failure
+	}
+	w := &Walker{file: db.file, size: db.fileSize(), meta: db.latest, visited: map[uint64]bool{}}
+	if s, err := surveyFrom(w, db.config, nil); err != nil || len(s.faults) > 0 {
+		// It may be another file by now, which is not ours to change.
+		return db.stop(record.Damaged("a meta page has been damaged, and more, so the store must be opened again"))
+	}
+	return writeMeta(db.file, db.latest)
+}
+
+// hasMeta reports whether either meta page is sound. Without one, bbolt panics while it holds a lock.
+func (db *DB) hasMeta() bool {
+	if _, ok := readMeta(db.file, 0); ok {
+		return true
+	}
+	_, ok := readMeta(db.file, db.pageSize)
+	return ok
 }

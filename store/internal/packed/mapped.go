@@ -21,8 +21,9 @@ type mapped struct {
 	data     []byte
 	pageSize uint64
 	root     uint64
-	// rewriting is set for a drain, which frees the pages that it looks up and their neighbours.
-	rewriting bool
+	// checked is nil except in a drain, which frees the pages that it looks up and their
+	// neighbours. It has the links, from one page to another, around which they are sound.
+	checked map[[2]uint64]bool
 }
 
 var errLoop = record.Damaged("the links between its pages form a loop")
@@ -46,7 +47,8 @@ func (m mapped) bucket(value []byte) node {
 }
 
 func (n node) isBranch() bool       { return native.Uint16(n[8:]) == branchPage }
-func (n node) isInline() bool       { return native.Uint64(n) == 0 }
+func (n node) id() uint64           { return native.Uint64(n) }
+func (n node) isInline() bool       { return n.id() == 0 }
 func (n node) count() int           { return int(native.Uint16(n[10:])) }
 func (n node) element(i int) []byte { return n[pageHeaderSize+i*elementSize:] }
 func (n node) child(i int) uint64   { return native.Uint64(n.element(i)[8:]) }
@@ -81,13 +83,16 @@ func (m mapped) extentIsRight(n node) bool {
 	return uint64(end) > further*m.pageSize //nolint:gosec // not negative
 }
 
+// usualDepth is enough for the paths of all but the largest files.
+const usualDepth = 4
+
 // floor returns the last element under n whose key is at most key, or with before is below it.
 // next is the key that follows. Either is nil if there is none.
 func (m mapped) floor(n node, key string, before bool) (e Element, next []byte, _ error) {
-	for path := make([]uint64, 0, maxDepth); len(path) < maxDepth; {
-		if m.rewriting && !m.extentIsRight(n) {
-			return Element{}, nil, errExtent
-		}
+	if m.checked != nil && !m.extentIsRight(n) {
+		return Element{}, nil, errExtent
+	}
+	for path := make([]step, 0, usualDepth); len(path) < maxDepth; n = m.end(path) {
 		above := sort.Search(n.count(), func(i int) bool { return string(n.key(i)) > key || before && string(n.key(i)) == key })
 		if above < n.count() {
 			next = n.key(above)
@@ -98,17 +103,12 @@ func (m mapped) floor(n node, key string, before bool) (e Element, next []byte, 
 		if !n.isBranch() {
 			return Element{Key: n.key(above - 1), Value: n.value(above - 1)}, next, nil
 		}
-		// A commit may join the child to either of its neighbours.
-		path = append(path, native.Uint64(n))
-		for i := max(0, above-2); i < min(above+1, n.count()); i++ {
-			if slices.Contains(path, n.child(i)) {
-				return Element{}, nil, errLoop
-			}
-			if m.rewriting && !m.extentIsRight(m.page(n.child(i))) {
-				return Element{}, nil, errExtent
+		path = append(path, step{n, above - 1})
+		if m.checked != nil {
+			if err := m.checkAround(path); err != nil {
+				return Element{}, nil, err
 			}
 		}
-		n = m.page(n.child(above - 1))
 	}
 	return Element{}, nil, errLoop
 }

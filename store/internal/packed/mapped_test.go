@@ -113,18 +113,57 @@ func TestPageThatClaimsItsNeighbourIsNotFreed(t *testing.T) {
 	}
 }
 
+// When it has joined two branches, bbolt may join a leaf to its cousin, and a branch to the next but one.
+func TestDrainChecksEveryPageThatMayBeJoined(t *testing.T) {
+	// Keys of this length make a table of three levels.
+	keys := make([]string, 600)
+	for i := range keys {
+		keys[i] = fmt.Sprintf("b%0*d", os.Getpagesize()/60, i)
+	}
+	lastLink := func(n node) int64 { return int64(pageHeaderSize + (n.count()-1)*elementSize + 8) }
+	for name, c := range map[string]struct {
+		damage func(m mapped, top node) (page uint64, offset int64, data []byte)
+		want   error
+	}{
+		"a cousin claims more": {func(m mapped, top node) (uint64, int64, []byte) {
+			left := m.page(top.child(1))
+			return left.child(left.count() - 1), 12, native.AppendUint32(nil, 9)
+		}, errExtent},
+		"a branch two places away claims more": {func(_ mapped, top node) (uint64, int64, []byte) {
+			return top.child(4), 12, native.AppendUint32(nil, 9)
+		}, errExtent},
+		"the link to a cousin leads to another leaf": {func(m mapped, top node) (uint64, int64, []byte) {
+			left := m.page(top.child(1))
+			return top.child(1), lastLink(left), native.AppendUint64(nil, left.child(0))
+		}, errStrayLink},
+	} {
+		db, _ := create(t, testConfig)
+		must.Succeed(t, errors.Join(put(db, make([]byte, os.Getpagesize()/6), keys...), db.drain()))
+		tx := must.Get(db.bolt.Begin(false))
+		m := db.mapped(tx)
+		top := m.page(uint64(tx.Bucket([]byte("b")).Root()))
+		key := string(top.key(2))
+		page, offset, data := c.damage(m, top)
+		must.Succeed(t, tx.Rollback())
+		must.Get(db.file.WriteAt(data, int64(page)*db.pageSize+offset))
+		must.Succeed(t, put(db, nil, key))
+		if err := db.drain(); !errors.Is(err, c.want) {
+			t.Errorf("%s: the drain gives %v", name, err)
+		}
+	}
+}
+
 // A drain would refuse that page, after writes had been acknowledged.
 func TestPageThatClaimsAFreeNeighbourIsRefusedAtTheStart(t *testing.T) {
 	db, path := create(t, testConfig)
-	size, latest := os.Getpagesize(), db.latest
+	size, latest := os.Getpagesize(), db.latest.offset()
 	image := must.Get(os.ReadFile(path))
-	m, _ := parseMeta(image[latest%2*size+pageHeaderSize:])
+	m, _ := parseMeta(image[latest+pageHeaderSize:])
 	root := bytes.Clone(image[int(m.root)*size:][:size])
 	m.root, m.pages = uint64(len(image)/size), uint64(len(image)/size+2)
 	native.PutUint64(root, m.root)
 	native.PutUint32(root[12:], 1)
-	page, offset := m.encode()
-	copy(image[offset:], page)
+	copy(image[m.offset():], m.encode())
 	must.Succeed(t, os.WriteFile(path+"2", slices.Concat(image, root, make([]byte, size)), 0o600))
 	if faults := must.Get(survey(path+"2", testConfig, nil)).faults; len(faults) != 1 || !errors.Is(faults[0], errExtent) {
 		t.Errorf("the survey finds %v", faults)

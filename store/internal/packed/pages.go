@@ -52,8 +52,11 @@ func metaSum(data []byte) uint64 {
 	return sum.Sum64()
 }
 
-// encode returns the page that bbolt would write for m, and where it would.
-func (m meta) encode() (page []byte, offset int64) {
+// offset returns where the page of m lies.
+func (m meta) offset() int64 { return int64(m.transaction%2) * m.pageSize }
+
+// encode returns the page that bbolt would write for m.
+func (m meta) encode() []byte {
 	page, id := make([]byte, m.pageSize), m.transaction%2
 	native.PutUint64(page, id)
 	native.PutUint16(page[8:], metaPage)
@@ -66,7 +69,7 @@ func (m meta) encode() (page []byte, offset int64) {
 	native.PutUint64(data[40:], m.pages)
 	native.PutUint64(data[48:], m.transaction)
 	native.PutUint64(data[metaSize-8:], metaSum(data))
-	return page, int64(id) * m.pageSize
+	return page
 }
 
 // A Walker reads the buckets of a bbolt file without trusting it. It notes each fault,
@@ -98,10 +101,10 @@ func NewWalker(file *os.File) (*Walker, error) {
 	}
 	size := info.Size()
 	w := &Walker{file: file, size: size, visited: map[uint64]bool{}}
-	first, ok := w.readMeta(0)
+	first, ok := readMeta(file, 0)
 	if !ok { // the second is one page on, whatever their size
 		for offset := int64(1 << 10); offset <= 1<<16 && !ok; offset *= 2 {
-			first, ok = w.readMeta(offset)
+			first, ok = readMeta(file, offset)
 		}
 		if !ok {
 			return nil, record.Damaged("it is not a Tarn database, or its first pages are damaged")
@@ -109,7 +112,7 @@ func NewWalker(file *os.File) (*Walker, error) {
 	}
 	w.meta = first
 	for page := range int64(2) {
-		m, ok := w.readMeta(page * first.pageSize)
+		m, ok := readMeta(file, page*first.pageSize)
 		if !ok {
 			w.MetaLost = true
 		} else if m.transaction > w.meta.transaction {
@@ -141,12 +144,13 @@ func (w *Walker) read(offset, size int64) []byte {
 	return data
 }
 
-func (w *Walker) readMeta(offset int64) (meta, bool) {
-	data := w.read(offset+pageHeaderSize, metaSize)
-	if data == nil {
+// readMeta reports false unless there is a sound meta page at offset.
+func readMeta(file io.ReaderAt, offset int64) (meta, bool) {
+	var data [metaSize]byte
+	if _, err := file.ReadAt(data[:], offset+pageHeaderSize); err != nil {
 		return meta{}, false
 	}
-	return parseMeta(data)
+	return parseMeta(data[:])
 }
 
 // Walk calls visit for the elements of each bucket, in order as far as the file is sound.

@@ -37,9 +37,9 @@ func (db *DB) Update(apply func(*Tx) error) error {
 }
 
 func (db *DB) commit(group []*write) {
-	var err error
+	err := db.keepMeta()
 	// What is deleted gives back its room only in a drain.
-	if db.journal.size > journalSize || db.journal.frees && db.mayGrow() < maxDrain {
+	if err == nil && (db.journal.size > journalSize || db.journal.frees && db.mayGrow() < maxDrain) {
 		err = db.drain()
 	}
 	all := changes{}
