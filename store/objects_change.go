@@ -16,7 +16,8 @@ type change struct {
 	tx       *packed.Tx
 	counters counters
 	old      head
-	next     head // its Head is the State's
+	next     head       // its Head is the State's
+	recent   []recentID // nil until they are needed
 }
 
 func (s *Objects) begin(tx *packed.Tx, name string, owner gateway.Owner) (c *change, err error) {
@@ -112,7 +113,7 @@ func (c *change) add(e gateway.Entry) {
 	}
 	stored.Mark.Sequence = c.addToFeed(entryItem(number, place))
 	putPieces(c.tx, itemKey(number, e.Cursor), stored.encode())
-	c.tx.Put(idKey(number, e.ID), binary.AppendUvarint(nil, place))
+	c.addID(e)
 }
 
 // finish writes the head, and removes what it no longer refers to.

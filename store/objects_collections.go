@@ -29,7 +29,7 @@ func (s *Objects) append(name string, owner gateway.Owner, entries []gateway.Ent
 	var appended record.Appended
 	err := s.change(name, owner, func(c *change) (err error) {
 		appended, err = c.Append(name, owner, entries, quota, func(i int) (*gateway.Entry, error) {
-			return s.findEntry(c.tx, c.old, entries[i].ID)
+			return s.findEntry(c, entries[i].ID)
 		})
 		for _, e := range appended.Added {
 			c.add(e)

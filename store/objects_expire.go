@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"time"
 
@@ -89,11 +88,10 @@ func (c *change) expire(owner gateway.Owner, now time.Time) error {
 // deleteEntry deletes one piece of an entry, and with the first its ID and its item in the feed.
 func deleteEntry(tx *packed.Tx, r packed.Record) {
 	tx.Delete(r.Key)
-	_, width := binary.Uvarint(r.Value)
-	if len(r.Key) != len(itemKey(0, 0)) || width <= 0 {
+	if len(r.Key) != len(itemKey(0, 0)) {
 		return
 	}
-	if e, err := decodeEntry(r.Value[width:]); err == nil {
+	if e, err := decodeFirstPiece(r.Value); err == nil {
 		tx.Delete(idKey(numberIn(r.Key), e.ID))
 		tx.Delete(numberKey(feedTable, e.Mark.Sequence))
 	}

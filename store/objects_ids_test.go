@@ -2,10 +2,12 @@ package store
 
 import (
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/internal/test/must"
@@ -17,12 +19,89 @@ func postWithID(t *testing.T, s *Objects, id, data string) ([]gateway.Receipt, e
 	return s.Append(t.Context(), "c", gateway.Owner{}, []gateway.Entry{{Cursor: 1, ID: id, Data: []byte(data)}}, gateway.Quota{})
 }
 
+// postGroup adds empty entries, until all that came before are in the index.
+func postGroup(t *testing.T, s *Objects) {
+	t.Helper()
+	for range idGroup {
+		must.Get(postWithID(t, s, gateway.NewID(), ""))
+	}
+}
+
+func TestEveryIDIsFoundInTheIndexOrBeforeIt(t *testing.T) {
+	random, s := rand.New(rand.NewPCG(1, 2)), openObjects(t, t.TempDir())
+	var stored []gateway.Entry
+	for cursor := uint64(0); len(stored) < 8*idGroup; {
+		// Restored entries leave gaps, within a group and over several.
+		batch := make([]gateway.Entry, 1+random.IntN(1<<random.IntN(6)))
+		for i := range batch {
+			cursor += 1 + random.Uint64N(1<<random.IntN(7))*uint64(random.IntN(4)/3)
+			batch[i] = gateway.Entry{Cursor: cursor, ID: strconv.Itoa(len(stored) + i), Data: make([]byte, random.IntN(1000)), Restored: true}
+		}
+		must.Get(s.Append(t.Context(), "c", gateway.Owner{}, batch, gateway.Quota{}))
+		stored = append(stored, batch...)
+
+		for i, receipt := range must.Get(s.Append(t.Context(), "c", gateway.Owner{}, stored, gateway.Quota{})) {
+			e, err := s.Entry(t.Context(), "c", stored[i].ID)
+			if want := stored[i].Cursor; receipt != (gateway.Receipt{Cursor: want}) || err != nil || e.Cursor != want {
+				t.Fatalf("entry %d of %d: sent again it gets %+v, and its ID leads to %d, %v", want, cursor, receipt, e.Cursor, err)
+			}
+		}
+	}
+	for _, id := range []string{"absent", unknownID} {
+		if _, err := s.Entry(t.Context(), "c", id); !errors.Is(err, gateway.ErrNotFound) {
+			t.Errorf("the ID %q gives %v", id, err)
+		}
+	}
+}
+
+func TestMostPostsLeaveTheIndexAlone(t *testing.T) {
+	s, writes, indexed := openObjects(t, t.TempDir()), 0, 0
+	for range 3 * idGroup {
+		must.Get(postWithID(t, s, gateway.NewID(), ""))
+		count := 0
+		must.Succeed(t, s.db.View(func(tx *packed.Tx) error {
+			for range tx.Scan(idsTable, packed.Above(idsTable)) {
+				count++
+			}
+			return nil
+		}))
+		if count != indexed {
+			writes, indexed = writes+1, count
+		}
+	}
+	if writes != 3 {
+		t.Errorf("%d posts wrote to the index", writes)
+	}
+}
+
+func TestEntryThatIsDamagedBeforeItIsIndexedIsNotCalledAbsent(t *testing.T) {
+	dir := t.TempDir()
+	s := openObjects(t, dir)
+	expiring := gateway.Entry{Cursor: 1, ID: "mine", Data: []byte("the damaged one" + strings.Repeat(".", 400)), Expires: time.Now()}
+	must.Get(s.Append(t.Context(), "c", gateway.Owner{}, []gateway.Entry{expiring}, gateway.Quota{}))
+	expiring.ID, expiring.Data = "other", make([]byte, 400) // in a block of its own
+	must.Get(s.Append(t.Context(), "c", gateway.Owner{}, []gateway.Entry{expiring}, gateway.Quota{}))
+	s = damage(t, s, dir, "the damaged one")
+	for _, when := range []string{"before", "after"} {
+		if _, err := s.Entry(t.Context(), "c", "mine"); !errors.Is(err, gateway.ErrDamaged) {
+			t.Errorf("%s its group is indexed, its ID gives %v", when, err)
+		}
+		must.Get(s.Entry(t.Context(), "c", "other"))
+		postGroup(t, s)
+	}
+	must.Succeed(t, s.Expire(t.Context(), time.Now().Add(time.Hour)))
+	if _, err := s.Entry(t.Context(), "c", "mine"); !errors.Is(err, gateway.ErrNotFound) {
+		t.Errorf("once it has expired, its ID gives %v", err)
+	}
+}
+
 // Damage to the index can let an ID in twice.
 func TestRepairKeepsEntriesThatShareAnID(t *testing.T) {
 	dir, want := t.TempDir(), strings.Fields("same same other last")
 	s := openObjects(t, dir)
 	for _, data := range want {
 		must.Get(postWithID(t, s, "id", data))
+		postGroup(t, s)
 		must.Succeed(t, s.db.Update(func(tx *packed.Tx) error {
 			tx.Delete(idKey(must.Get(readHead(tx, "c")).number, "id"))
 			return nil
@@ -33,7 +112,9 @@ func TestRepairKeepsEntriesThatShareAnID(t *testing.T) {
 	must.Succeed(t, err)
 	var got []string
 	for e, err := range openObjects(t, dir).Entries(t.Context(), "c", 0) {
-		got = append(got, string(must.Get(e, err).Data))
+		if must.Get(e, err).ID == "id" {
+			got = append(got, string(e.Data))
+		}
 	}
 	if !slices.Equal(got, want) || len(lost) > 0 {
 		t.Errorf("kept %q and gave up %q", got, lost)

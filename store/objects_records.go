@@ -17,7 +17,7 @@ const (
 	countersTable = "c" // one record
 	entriesTable  = "e" // number, cursor: an entry; number, 0: an object's content
 	feedTable     = "f" // sequence: a name, or the number and place of an entry
-	idsTable      = "i" // number, ID: the place of an entry
+	idsTable      = "i" // number, ID: the place of an entry, unless it is in the latest group
 	labelsTable   = "l" // number: a collection's name
 	namesTable    = "n" // name: a head
 	trashTable    = "t" // the number of a collection, or the ID of a body, that is to be removed
@@ -208,7 +208,16 @@ func (e entry) encode() []byte {
 	return append(b, e.Data...)
 }
 
-// decodeEntry reverses encode. Of the first piece alone it returns all but the end of Data.
+// decodeFirstPiece returns all of an entry but the end of its Data.
+func decodeFirstPiece(piece []byte) (entry, error) {
+	_, width := binary.Uvarint(piece)
+	if width <= 0 {
+		return entry{}, errMissing
+	}
+	return decodeEntry(piece[width:])
+}
+
+// decodeEntry reverses encode.
 func decodeEntry(data []byte) (e entry, err error) {
 	unsigned := func() uint64 {
 		n, width := binary.Uvarint(data)
