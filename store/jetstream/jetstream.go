@@ -136,7 +136,11 @@ func (s *Objects) open(ctx context.Context, name string, config Config) error {
 		return err
 	}
 	if !s.Bounded() && !config.MustExist {
-		s.serverLimit = usable(s.probeLimit(ctx, js))
+		limit, err := s.probeLimit(ctx, js)
+		if err != nil {
+			return err
+		}
+		s.serverLimit = usable(limit)
 	}
 	return s.follow(ctx)
 }

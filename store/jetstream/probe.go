@@ -2,9 +2,11 @@ package jetstream
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"math"
-	"math/rand/v2"
+	mathrand "math/rand/v2"
 	"time"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
@@ -13,6 +15,8 @@ import (
 const (
 	// The servers' limit is sought among sizes from 1 MiB to 64 TiB, each 4% above the last.
 	leastRoom, stepsToDouble, probeSteps = 1 << 20, 16, 26*stepsToDouble + 1
+	// closeEnough is how many steps may be left when a search is cut short. That wastes up to about a quarter of the room.
+	closeEnough = 7
 
 	probeSuffix = "_PROBE"
 	// probePatience is short, since servers do not answer a request that a user may not make.
@@ -20,116 +24,190 @@ const (
 	// probeWait is about how long an answer may take at first, besides its round trip. Servers
 	// drop a request about a stream that another gateway changes or deletes meanwhile.
 	probeWait = 300 * time.Millisecond
+
+	// The stream's metadata say which gateway has it, and for how long at most.
+	holderKey, leaseKey = "holder", "lease"
 )
 
 // probeLimit returns about how much the servers would let a new stream hold, or 0 if that
 // cannot be found out. Without the system account they do not tell their max_file_store, but
 // they refuse a max_bytes above it. That is tried on an empty stream, since a limit that is too
-// low would drop messages. Gateways that start together share it, and so do not see each
-// other's reservations.
-func (s *Objects) probeLimit(ctx context.Context, js natsjs.JetStream) int64 {
+// low would drop messages. The error is for such a stream that is left with room reserved.
+//
+// Gateways that start together take turns with it. Two streams would see each other's
+// reservations, and a lone server miscounts those when two changes to one stream overlap.
+func (s *Objects) probeLimit(ctx context.Context, js natsjs.JetStream) (int64, error) {
 	roundTrip, _ := js.Conn().RTT() // without it, the wait has to grow by itself
-	p := &probe{js: js, wait: probeWait + 2*roundTrip, taken: -1, refused: probeSteps, config: natsjs.StreamConfig{
+	p := &probe{store: s, js: js, wait: probeWait + 2*roundTrip, taken: -1, refused: probeSteps, config: natsjs.StreamConfig{
 		Name:        s.config.Name + probeSuffix,
 		Description: "Tarn is measuring the room; this stream can be deleted",
 		Replicas:    s.config.Replicas,
 		Placement:   s.config.Placement,
+		// To make the stream, to search and to delete it may each take the store's timeout.
+		Metadata: map[string]string{holderKey: rand.Text(), leaseKey: (3 * s.timeout).String()},
 	}}
-	patience, cancel := context.WithCancel(ctx)
-	defer cancel()
-	p.giveUp = time.AfterFunc(probePatience, cancel)
-	defer p.giveUp.Stop()
-	err := s.retryEvery(patience, s.timeout, p.search)
-	if p.opened {
-		_ = js.DeleteStream(context.WithoutCancel(ctx), p.config.Name) // or the next start will
+	if p.awaitTurn(ctx) == nil {
+		p.search(ctx)
 	}
-	if err != nil || p.taken < 0 {
-		return 0
+	if err := p.leave(context.WithoutCancel(ctx)); err != nil {
+		return 0, fmt.Errorf("the stream %s reserves the servers' room, and could not be deleted: %w", p.config.Name, err)
 	}
-	return sizeAt(p.taken)
+	if p.taken < 0 || p.refused-p.taken > closeEnough {
+		return 0, nil
+	}
+	return sizeAt(p.taken), nil
 }
 
 func sizeAt(step int) int64 { return int64(leastRoom * math.Exp2(float64(step)/stepsToDouble)) }
 
 // A probe is a search for the largest max_bytes that the servers allow.
 type probe struct {
+	store  *Objects
 	js     natsjs.JetStream
 	config natsjs.StreamConfig
 	wait   time.Duration // for one answer
-	giveUp *time.Timer   // stopped once the servers have judged a size
 
-	taken, refused int  // the steps between which the limit lies
-	opened         bool // the stream has been there, and was a probe's
+	holder string    // the other gateway that had the stream when we last looked
+	since  time.Time // when we first saw that
+
+	created, changed bool // we have asked to, and the servers may have done so
+	taken, refused   int  // the steps between which the limit lies
 }
 
-// search goes on from where the last try ended.
-func (p *probe) search(ctx context.Context) error {
-	if err := p.open(ctx); err != nil {
-		return err
-	}
-	for p.taken < probeSteps-1 {
-		step := (p.taken + p.refused + 1) / 2
-		if step == p.refused {
-			// The lowest refusal is tried again after a pause, because servers refuse more
-			// than they should while another gateway's change to the stream is under way.
-			time.Sleep(probeWait/6 + rand.N(probeWait/3))
-		}
-		fits, err := p.fits(ctx, sizeAt(step))
-		switch {
-		case err != nil:
+// awaitTurn returns once the stream is ours.
+func (p *probe) awaitTurn(ctx context.Context) error {
+	for {
+		var ours bool
+		patience, cancel := context.WithTimeout(ctx, probePatience)
+		err := p.store.retryEvery(patience, p.store.timeout, func(ctx context.Context) (err error) {
+			ours, err = p.claim(ctx)
 			return err
-		case !fits && step == p.refused:
-			return nil
-		case !fits:
-			p.refused = step
-		case step == p.refused:
-			p.taken, p.refused = step, probeSteps
-		default:
-			p.taken = step
+		})
+		cancel()
+		if ours || err != nil {
+			return err
 		}
+		time.Sleep(mathrand.N(probeWait))
 	}
-	return nil
 }
 
-// open finds or makes the stream.
-func (p *probe) open(ctx context.Context) error {
-	stream, err := p.ask(ctx, func(ctx context.Context) (natsjs.Stream, error) { return p.js.Stream(ctx, p.config.Name) })
+// claim makes the stream unless another gateway has it. It deletes one that has been abandoned.
+func (p *probe) claim(ctx context.Context) (ours bool, _ error) {
+	info, err := p.look(ctx)
 	if errors.Is(err, natsjs.ErrStreamNotFound) {
-		stream, err = p.ask(ctx, func(ctx context.Context) (natsjs.Stream, error) { return p.js.CreateStream(ctx, p.config) })
+		p.created = true
+		err = p.ask(ctx, func(ctx context.Context) error {
+			_, err := p.js.CreateStream(ctx, p.config)
+			return err
+		})
+		if errors.Is(err, natsjs.ErrStreamNameAlreadyInUse) {
+			return false, nil
+		}
+		return err == nil, err
 	}
 	switch {
-	case errors.Is(err, natsjs.ErrStreamNameAlreadyInUse):
-		return errRace
 	case err != nil:
-		return err
-	case stream.CachedInfo().Config.Description != p.config.Description:
-		return refuse(errors.New("the name is that of somebody else's stream"))
-	}
-	p.opened = true
-	return nil
-}
-
-func (p *probe) fits(ctx context.Context, size int64) (bool, error) {
-	config := p.config
-	config.MaxBytes = size
-	_, err := p.ask(ctx, func(ctx context.Context) (natsjs.Stream, error) { return p.js.UpdateStream(ctx, config) })
-	if errors.Is(err, natsjs.ErrStreamNotFound) { // another gateway has finished with it
-		return false, errRace
-	} else if err != nil && !isFull(err) {
 		return false, err
+	case info.Config.Description != p.config.Description:
+		return false, final{errors.New("the name is that of somebody else's stream")}
+	case p.holds(info):
+		return true, nil
+	case p.isAbandoned(info):
+		return false, p.delete(ctx)
 	}
-	p.giveUp.Stop()
-	return err == nil, nil
+	return false, nil
 }
 
-// ask makes one request. The wait is random, as gateways that waited equally long would get
-// in each other's way again, and it grows for servers that are slow.
-func (p *probe) ask(ctx context.Context, request func(context.Context) (natsjs.Stream, error)) (natsjs.Stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, p.wait/2+rand.N(p.wait))
+func (p *probe) holds(info *natsjs.StreamInfo) bool {
+	return info.Config.Metadata[holderKey] == p.config.Metadata[holderKey]
+}
+
+// isAbandoned goes by our own clock too, as those of two servers may differ.
+func (p *probe) isAbandoned(info *natsjs.StreamInfo) bool {
+	if holder := info.Config.Metadata[holderKey]; holder != p.holder || p.since.IsZero() {
+		p.holder, p.since = holder, time.Now()
+	}
+	lease, _ := time.ParseDuration(info.Config.Metadata[leaseKey]) // without one, it has run out
+	return max(time.Since(p.since), info.TimeStamp.Sub(info.Created)) >= lease
+}
+
+// search narrows the steps down for as long as the servers answer, and the store's timeout lasts.
+func (p *probe) search(ctx context.Context) {
+	_ = p.store.retryEvery(ctx, p.store.timeout, func(ctx context.Context) error { // the steps show how far it got
+		for p.refused-p.taken > 1 {
+			step := (p.taken + p.refused) / 2
+			switch err := p.resize(ctx, sizeAt(step)); {
+			case err == nil:
+				p.taken = step
+			case isFull(err):
+				p.refused = step
+			default:
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// leave deletes the stream if it is ours, or at least has it reserve nothing.
+func (p *probe) leave(ctx context.Context) error {
+	if !p.created {
+		return nil
+	}
+	ifOurs := func(act func(context.Context) error) error {
+		return p.store.retryEvery(ctx, p.store.timeout, func(ctx context.Context) error {
+			info, err := p.look(ctx)
+			if err == nil && p.holds(info) {
+				return act(ctx)
+			}
+			return unlessGone(err)
+		})
+	}
+	err := ifOurs(p.delete)
+	if err == nil || !p.changed || ifOurs(func(ctx context.Context) error { return p.resize(ctx, -1) }) == nil {
+		return nil
+	}
+	return err
+}
+
+func unlessGone(err error) error {
+	if errors.Is(err, natsjs.ErrStreamNotFound) {
+		return nil
+	}
+	return err
+}
+
+func (p *probe) look(ctx context.Context) (info *natsjs.StreamInfo, err error) {
+	err = p.ask(ctx, func(ctx context.Context) error {
+		stream, err := p.js.Stream(ctx, p.config.Name)
+		if err == nil {
+			info = stream.CachedInfo()
+		}
+		return err
+	})
+	return info, err
+}
+
+func (p *probe) resize(ctx context.Context, maxBytes int64) error {
+	config := p.config
+	config.MaxBytes, p.changed = maxBytes, true
+	return p.ask(ctx, func(ctx context.Context) error {
+		_, err := p.js.UpdateStream(ctx, config)
+		return err
+	})
+}
+
+func (p *probe) delete(ctx context.Context) error {
+	return unlessGone(p.ask(ctx, func(ctx context.Context) error { return p.js.DeleteStream(ctx, p.config.Name) }))
+}
+
+// ask makes one request. The wait grows for servers that are slow.
+func (p *probe) ask(ctx context.Context, request func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, p.wait)
 	defer cancel()
-	stream, err := request(ctx)
+	err := request(ctx)
 	if ctx.Err() != nil {
 		p.wait += p.wait / 4
 	}
-	return stream, err
+	return err
 }
