@@ -209,8 +209,11 @@ func (db *DB) transact(work func(*bbolt.Tx) error) (err error) {
 	}
 	defer tx.Rollback() //nolint:errcheck // it does nothing after Commit
 	next := meta{pageSize: db.pageSize, transaction: db.latest.transaction + 1}
-	if transactionID(tx) != next.transaction { // bbolt goes by another meta page, with this one's free pages
+	switch id := transactionID(tx); {
+	case id < next.transaction: // bbolt goes by the older meta page, until the next write mends the latest
 		return errMeta
+	case id > next.transaction:
+		return db.stop(record.Damaged("something else has written to the file, so the store must be opened again"))
 	}
 	file := db.mapped(tx)
 	if err := file.checkJournal(file.page(file.root), 0); err != nil {

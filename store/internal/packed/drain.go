@@ -74,7 +74,7 @@ func (d *drainer) run(tx *bbolt.Tx) error {
 // is written anew, and so may be the neighbour that bbolt joins to it.
 func (d *drainer) rewrite(old boltBlocks) error {
 	d.old = old
-	d.old.file.checked = map[[2]uint64]bool{}
+	d.old.file.writer, d.old.file.checked = d.tx, map[[2]uint64]bool{}
 	budget := min(d.db.spare(old.tx)/2, maxDrain)
 	for len(d.pending) > 0 {
 		if err := d.rewriteNext(); err != nil {

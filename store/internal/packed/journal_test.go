@@ -241,6 +241,14 @@ func TestMetaPageIsNotWrittenIntoAnotherFile(t *testing.T) {
 	}
 }
 
+func TestMetaPageOfALaterTransactionStopsTheStore(t *testing.T) {
+	db, _ := create(t, testConfig)
+	later := db.latest
+	later.transaction++
+	must.Succeed(t, writeMeta(db.file, later))
+	must.Fail(t, put(db, []byte("v"), "a1"), "must be opened again")
+}
+
 func TestWriteDoesNotBuildOnAMetaPageThatHasJustChanged(t *testing.T) {
 	for _, pages := range []int64{1, 2} {
 		db, _ := create(t, testConfig)

@@ -21,8 +21,9 @@ type mapped struct {
 	data     []byte
 	pageSize uint64
 	root     uint64
-	// checked is nil except in a drain, which frees the pages that it looks up and their
-	// neighbours. It has the links, from one page to another, around which they are sound.
+	// writer is nil except in a drain, which frees the pages that it looks up and their neighbours.
+	// checked has the links, from one page to another, around which those are sound.
+	writer  *bbolt.Tx
 	checked map[[2]uint64]bool
 }
 
@@ -89,7 +90,7 @@ const usualDepth = 4
 // floor returns the last element under n whose key is at most key, or with before is below it.
 // next is the key that follows. Either is nil if there is none.
 func (m mapped) floor(n node, key string, before bool) (e Element, next []byte, _ error) {
-	if m.checked != nil && !m.extentIsRight(n) {
+	if m.writer != nil && !m.extentIsRight(n) {
 		return Element{}, nil, errExtent
 	}
 	for path := make([]step, 0, usualDepth); len(path) < maxDepth; n = m.end(path) {
@@ -104,7 +105,7 @@ func (m mapped) floor(n node, key string, before bool) (e Element, next []byte, 
 			return Element{Key: n.key(above - 1), Value: n.value(above - 1)}, next, nil
 		}
 		path = append(path, step{n, above - 1})
-		if m.checked != nil {
+		if m.writer != nil {
 			if err := m.checkAround(path); err != nil {
 				return Element{}, nil, err
 			}

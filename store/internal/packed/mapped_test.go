@@ -132,6 +132,18 @@ func TestDrainChecksEveryPageThatMayBeJoined(t *testing.T) {
 		"a branch two places away claims more": {func(_ mapped, top node) (uint64, int64, []byte) {
 			return top.child(4), 12, native.AppendUint32(nil, 9)
 		}, errExtent},
+		"the changed leaf claims more": {func(m mapped, top node) (uint64, int64, []byte) {
+			return m.page(top.child(2)).child(0), 12, native.AppendUint32(nil, 9)
+		}, errExtent},
+		"a neighbour has another's number": {func(m mapped, top node) (uint64, int64, []byte) {
+			return top.child(3), 0, native.AppendUint64(nil, top.child(4))
+		}, errStrayLink},
+		"the link to a branch leads to its first leaf": {func(m mapped, top node) (uint64, int64, []byte) {
+			return top.id(), pageHeaderSize + 3*elementSize + 8, native.AppendUint64(nil, m.page(top.child(3)).child(0))
+		}, errStrayLink},
+		"the link to a branch leads back to the top": {func(_ mapped, top node) (uint64, int64, []byte) {
+			return top.id(), pageHeaderSize + 8, native.AppendUint64(nil, top.id())
+		}, errLoop},
 		"the link to a cousin leads to another leaf": {func(m mapped, top node) (uint64, int64, []byte) {
 			left := m.page(top.child(1))
 			return top.child(1), lastLink(left), native.AppendUint64(nil, left.child(0))
@@ -150,6 +162,29 @@ func TestDrainChecksEveryPageThatMayBeJoined(t *testing.T) {
 		if err := db.drain(); !errors.Is(err, c.want) {
 			t.Errorf("%s: the drain gives %v", name, err)
 		}
+	}
+}
+
+func TestDrainDoesNotTakeAnEarlierCopyForANeighbour(t *testing.T) {
+	db, _ := create(t, testConfig)
+	value := make([]byte, os.Getpagesize()/2)
+	must.Succeed(t, errors.Join(put(db, value, "b1", "b2", "b3", "b4", "b5", "b6"), db.drain(), put(db, value, "b1")))
+
+	// A free page is given all that the neighbour has, under its own number.
+	tx := must.Get(db.bolt.Begin(true))
+	m := db.mapped(tx)
+	m.writer = tx
+	top, free := m.page(uint64(tx.Bucket([]byte("b")).Root())), uint64(2)
+	for !m.isFree(free) {
+		free++
+	}
+	earlier, link := slices.Clone(m.page(top.child(1))[:m.pageSize]), int64(top.id()*m.pageSize)+pageHeaderSize+elementSize+8
+	native.PutUint64(earlier, free)
+	must.Succeed(t, tx.Rollback())
+	must.Get(db.file.WriteAt(earlier, int64(free)*db.pageSize))
+	must.Get(db.file.WriteAt(native.AppendUint64(nil, free), link))
+	if err := db.drain(); !errors.Is(err, errStrayLink) {
+		t.Errorf("the drain gives %v", err)
 	}
 }
 

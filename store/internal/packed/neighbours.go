@@ -79,11 +79,17 @@ func (m mapped) checkLink(path []step, wantBranch bool) error {
 	switch {
 	case slices.ContainsFunc(path, func(s step) bool { return &s.branch[0] == &n[0] }):
 		return errLoop
-	case n.id() != last.branch.child(last.index) || n.isBranch() != wantBranch || n.count() == 0 ||
-		!bytes.Equal(n.key(0), last.branch.key(last.index)):
+	case n.id() != last.branch.child(last.index) || n.isBranch() != wantBranch || !bytes.Equal(n.key(0), last.branch.key(last.index)):
+		return errStrayLink
+	case m.isFree(n.id()): // an earlier copy of the right page
 		return errStrayLink
 	case !m.extentIsRight(n):
 		return errExtent
 	}
 	return nil
+}
+
+func (m mapped) isFree(id uint64) bool {
+	info, _ := m.writer.Page(int(id)) //nolint:gosec // it lies within the mapping
+	return info == nil || info.Type == "free"
 }
