@@ -43,8 +43,8 @@ func (s *Objects) probeLimit(ctx context.Context, js natsjs.JetStream) (int64, e
 		Description: "Tarn is measuring the room; this stream can be deleted",
 		Replicas:    s.config.Replicas,
 		Placement:   s.config.Placement,
-		// To make the stream, to search and to delete it may each take the store's timeout.
-		Metadata: map[string]string{holderKey: rand.Text(), leaseKey: (3 * s.timeout).String()},
+		// To make the stream and to search may each take the store's timeout.
+		Metadata: map[string]string{holderKey: rand.Text(), leaseKey: (2 * s.timeout).String()},
 	}}
 	if p.awaitTurn(ctx) == nil {
 		p.search(ctx)
@@ -70,7 +70,7 @@ type probe struct {
 	holder string    // the other gateway that had the stream when we last looked
 	since  time.Time // when we first saw that
 
-	created, changed bool // we have asked to, and the servers may have done so
+	claimed, changed bool // we have asked to, and the servers may have done so
 	taken, refused   int  // the steps between which the limit lies
 }
 
@@ -91,11 +91,11 @@ func (p *probe) awaitTurn(ctx context.Context) error {
 	}
 }
 
-// claim makes the stream unless another gateway has it. It deletes one that has been abandoned.
+// claim makes the stream unless another gateway has it. It takes over one that has been abandoned.
 func (p *probe) claim(ctx context.Context) (ours bool, _ error) {
 	info, err := p.look(ctx)
 	if errors.Is(err, natsjs.ErrStreamNotFound) {
-		p.created = true
+		p.claimed = true
 		err = p.ask(ctx, func(ctx context.Context) error {
 			_, err := p.js.CreateStream(ctx, p.config)
 			return err
@@ -113,7 +113,7 @@ func (p *probe) claim(ctx context.Context) (ours bool, _ error) {
 	case p.holds(info):
 		return true, nil
 	case p.isAbandoned(info):
-		return false, p.delete(ctx)
+		return false, p.takeOver(ctx, info.Config)
 	}
 	return false, nil
 }
@@ -122,13 +122,21 @@ func (p *probe) holds(info *natsjs.StreamInfo) bool {
 	return info.Config.Metadata[holderKey] == p.config.Metadata[holderKey]
 }
 
-// isAbandoned goes by our own clock too, as those of two servers may differ.
+// takeOver makes us the holder, and waits for any other gateway that is doing the same. The
+// next look shows who came last. Deleting the stream instead could hit the next one.
+func (p *probe) takeOver(ctx context.Context, config natsjs.StreamConfig) error {
+	config.Metadata, p.claimed, p.changed = p.config.Metadata, true, true
+	defer time.Sleep(2 * p.wait)
+	return unlessGone(p.update(ctx, config))
+}
+
+// isAbandoned goes by our own clock, as those of two servers may differ.
 func (p *probe) isAbandoned(info *natsjs.StreamInfo) bool {
 	if holder := info.Config.Metadata[holderKey]; holder != p.holder || p.since.IsZero() {
 		p.holder, p.since = holder, time.Now()
 	}
 	lease, _ := time.ParseDuration(info.Config.Metadata[leaseKey]) // without one, it has run out
-	return max(time.Since(p.since), info.TimeStamp.Sub(info.Created)) >= lease
+	return time.Since(p.since) >= lease
 }
 
 // search narrows the steps down for as long as the servers answer, and the store's timeout lasts.
@@ -151,7 +159,7 @@ func (p *probe) search(ctx context.Context) {
 
 // leave deletes the stream if it is ours, or at least has it reserve nothing.
 func (p *probe) leave(ctx context.Context) error {
-	if !p.created {
+	if !p.claimed {
 		return nil
 	}
 	ifOurs := func(act func(context.Context) error) error {
@@ -191,6 +199,10 @@ func (p *probe) look(ctx context.Context) (info *natsjs.StreamInfo, err error) {
 func (p *probe) resize(ctx context.Context, maxBytes int64) error {
 	config := p.config
 	config.MaxBytes, p.changed = maxBytes, true
+	return p.update(ctx, config)
+}
+
+func (p *probe) update(ctx context.Context, config natsjs.StreamConfig) error {
 	return p.ask(ctx, func(ctx context.Context) error {
 		_, err := p.js.UpdateStream(ctx, config)
 		return err

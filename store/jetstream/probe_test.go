@@ -4,6 +4,7 @@ package jetstream
 
 import (
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -121,11 +122,23 @@ func TestProbeThatIsLeftBehindIsReportedAndLaterDeleted(t *testing.T) {
 		return cutOff
 	}})))
 	defer conn.Close()
-	_, err := probeOver(t, conn, time.Second)
+	_, err := Open(t.Context(), conn, Config{Replicas: 1, Timeout: time.Second, AcceptUnsynced: true})
 	must.Fail(t, err, "TARN_PROBE reserves the servers' room")
-	if found := must.Get(probeOver(t, natstest.Connect(t, node), 15*time.Second)); found < 0.95 || reserved(node) != 0 {
-		t.Errorf("the next gateway found %v of the room, and left %d bytes reserved", found, reserved(node))
+	found := must.Get(inParallel(4, func(int) (float64, error) { return probeOver(t, natstest.Connect(t, node), 15*time.Second) }))
+	if slices.Min(found) < 0.95 || slices.Max(found) > 1 || reserved(node) != 0 {
+		t.Errorf("the next gateways found %v of the room, and left %d bytes reserved", found, reserved(node))
 	}
+}
+
+func TestProbeLeavesAnotherGatewaysStreamAlone(t *testing.T) {
+	js := must.Get(natsjs.New(natstest.Connect(t, natstest.Single(t))))
+	heldBy := func(holder string) natsjs.StreamConfig {
+		return natsjs.StreamConfig{Name: "TARN" + probeSuffix, Metadata: map[string]string{holderKey: holder}}
+	}
+	others := must.Get(js.CreateStream(t.Context(), heldBy("another")))
+	p := &probe{store: &Objects{timeout: time.Minute}, js: js, wait: time.Minute, config: heldBy("us"), claimed: true}
+	must.Succeed(t, p.leave(t.Context()))
+	must.Get(others.Info(t.Context()))
 }
 
 func TestGatewaysTakeTurnsWithTheProbe(t *testing.T) {
