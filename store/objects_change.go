@@ -123,6 +123,9 @@ func (c *change) finish() {
 		c.next = head{number: c.addToFeed(nameItem(removal.Name)), removal: removal}
 	}
 	c.next.Head = c.Head
+	if c.Head.Last > c.old.Last {
+		c.next.unindexed = encodeRecentIDs(c.recent, c.Head.Last)
+	}
 	if c.next == c.old {
 		return
 	}

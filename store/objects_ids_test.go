@@ -1,8 +1,11 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,7 +50,7 @@ func TestEveryIDIsFoundInTheIndexOrBeforeIt(t *testing.T) {
 			}
 		}
 	}
-	for _, id := range []string{"absent", unknownID} {
+	for _, id := range []string{"absent", ""} {
 		if _, err := s.Entry(t.Context(), "c", id); !errors.Is(err, gateway.ErrNotFound) {
 			t.Errorf("the ID %q gives %v", id, err)
 		}
@@ -74,24 +77,65 @@ func TestMostPostsLeaveTheIndexAlone(t *testing.T) {
 	}
 }
 
-func TestEntryThatIsDamagedBeforeItIsIndexedIsNotCalledAbsent(t *testing.T) {
-	dir := t.TempDir()
-	s := openObjects(t, dir)
-	expiring := gateway.Entry{Cursor: 1, ID: "mine", Data: []byte("the damaged one" + strings.Repeat(".", 400)), Expires: time.Now()}
-	must.Get(s.Append(t.Context(), "c", gateway.Owner{}, []gateway.Entry{expiring}, gateway.Quota{}))
-	expiring.ID, expiring.Data = "other", make([]byte, 400) // in a block of its own
-	must.Get(s.Append(t.Context(), "c", gateway.Owner{}, []gateway.Entry{expiring}, gateway.Quota{}))
-	s = damage(t, s, dir, "the damaged one")
-	for _, when := range []string{"before", "after"} {
-		if _, err := s.Entry(t.Context(), "c", "mine"); !errors.Is(err, gateway.ErrDamaged) {
-			t.Errorf("%s its group is indexed, its ID gives %v", when, err)
+// withDamagedEntry returns a collection whose entry "mine" is damaged before it has been indexed.
+func withDamagedEntry(t *testing.T) (s *Objects, dir string, mine gateway.Entry) {
+	t.Helper()
+	dir = t.TempDir()
+	s = openObjects(t, dir)
+	mine = gateway.Entry{Cursor: 1, ID: "mine", Data: []byte("the damaged one" + strings.Repeat(".", 400)), Expires: time.Now()}
+	other := gateway.Entry{Cursor: 1, ID: "other", Data: make([]byte, 400), Expires: mine.Expires} // in a block of its own
+	must.Get(s.Append(t.Context(), "c", gateway.Owner{}, []gateway.Entry{mine, other}, gateway.Quota{}))
+	return damage(t, s, dir, "the damaged one"), dir, mine
+}
+
+func TestDamagedEntryPutsOnlyItsOwnIDInDoubt(t *testing.T) {
+	s, _, _ := withDamagedEntry(t)
+	expect := func(when, id string, want error) {
+		t.Helper()
+		if _, err := s.Entry(t.Context(), "c", id); !errors.Is(err, want) {
+			t.Errorf("%s, the ID %q gives %v", when, id, err)
 		}
-		must.Get(s.Entry(t.Context(), "c", "other"))
+	}
+	for _, when := range []string{"before its group is indexed", "afterwards"} {
+		expect(when, "mine", gateway.ErrDamaged)
+		expect(when, "other", nil)
+		expect(when, "absent", gateway.ErrNotFound)
 		postGroup(t, s)
 	}
 	must.Succeed(t, s.Expire(t.Context(), time.Now().Add(time.Hour)))
-	if _, err := s.Entry(t.Context(), "c", "mine"); !errors.Is(err, gateway.ErrNotFound) {
-		t.Errorf("once it has expired, its ID gives %v", err)
+	expect("once it has expired", "mine", gateway.ErrNotFound)
+}
+
+func TestDamagedEntryCanBePostedAgainOnce(t *testing.T) {
+	s, _, mine := withDamagedEntry(t)
+	for _, want := range []gateway.Receipt{{Cursor: 3, Added: true}, {Cursor: 3}, {Cursor: 3}} {
+		if got := must.Get(postWithID(t, s, mine.ID, string(mine.Data))); got[0] != want {
+			t.Errorf("got %+v, want %+v", got[0], want)
+		}
+		must.Get(s.Entry(t.Context(), "c", mine.ID))
+		postGroup(t, s)
+	}
+}
+
+func TestEntryThatWasUnreadableForAWhileIsStillKnown(t *testing.T) {
+	s, dir, mine := withDamagedEntry(t)
+	postGroup(t, s)
+	must.Succeed(t, s.Close())
+	path := filepath.Join(dir, "objects.db")
+	must.Succeed(t, os.WriteFile(path, bytes.ReplaceAll(must.Get(os.ReadFile(path)), []byte("?he damaged"), []byte("the damaged")), 0o600))
+	if got := must.Get(postWithID(t, openObjects(t, dir), mine.ID, string(mine.Data))); got[0] != (gateway.Receipt{Cursor: 1}) {
+		t.Errorf("sent again, it got %+v", got[0])
+	}
+}
+
+func TestIDsWithOneHintAreToldApart(t *testing.T) {
+	s, twin := openObjects(t, t.TempDir()), 0
+	for hintOf(strconv.Itoa(twin)) != hintOf("id") {
+		twin++
+	}
+	must.Get(postWithID(t, s, "id", "data"))
+	if got := must.Get(postWithID(t, s, strconv.Itoa(twin), "data")); !got[0].Added {
+		t.Errorf("the twin got %+v", got[0])
 	}
 }
 

@@ -17,7 +17,7 @@ const (
 	countersTable = "c" // one record
 	entriesTable  = "e" // number, cursor: an entry; number, 0: an object's content
 	feedTable     = "f" // sequence: a name, or the number and place of an entry
-	idsTable      = "i" // number, ID: the place of an entry, unless it is in the latest group
+	idsTable      = "i" // number, ID: the place of an entry, unless its head lists it
 	labelsTable   = "l" // number: a collection's name
 	namesTable    = "n" // name: a head
 	trashTable    = "t" // the number of a collection, or the ID of a body, that is to be removed
@@ -78,6 +78,7 @@ type head struct {
 	number      uint64
 	base        uint64       // a collection's very first cursor; an entry's place is its cursor less this
 	origin      gateway.Mark // of an object that was restored
+	unindexed   string       // the entries whose IDs are not in the index, from encodeRecentIDs
 	// removal has the Name, the Owner and as Modified the time, while a name that has been
 	// removed is still in the feed.
 	removal gateway.Object
@@ -99,6 +100,9 @@ func (h head) encode() []byte {
 	if stored.Writers != "" {
 		b = cbor.AppendBytes(b, []byte(stored.Writers))
 	}
+	if h.unindexed != "" {
+		b = cbor.AppendBytes(cbor.AppendArray(b, 1), []byte(h.unindexed))
+	}
 	return b
 }
 
@@ -112,6 +116,9 @@ func decodeHead(stored packed.Record) (h head, err error) {
 	}
 	if r.Peek() == cbor.Bytes {
 		h.Writers = gateway.Writers(r.Bytes())
+	}
+	if r.Peek() == cbor.Array && r.Array() == 1 {
+		h.unindexed = string(r.Bytes())
 	}
 	if err == nil {
 		err = unreadable(r)

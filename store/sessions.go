@@ -136,7 +136,7 @@ func (s *Sessions) Save(records map[string][]byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.transact((*bbolt.DB).Update, func(bucket *bbolt.Bucket) (err error) {
-		// New keys sort last, so nothing will be put between those on a full page.
+		// New keys follow one another, so nothing will be put between those on a full page.
 		bucket.FillPercent = 1
 		// bbolt splits pages only on commit, so any other order is quadratic.
 		for _, key := range slices.Sorted(maps.Keys(records)) {
