@@ -113,7 +113,8 @@ func (s *Series) seal(data []byte) (SealedReading, error) {
 	defer s.mu.Unlock()
 	if s.current == nil || s.current.over() {
 		var err error
-		if s.current, err = s.begin(); err != nil {
+		s.current, err = s.begin()
+		if err != nil {
 			return SealedReading{}, err
 		}
 	}
@@ -149,7 +150,8 @@ func (s *Series) begin() (*runningSeries, error) {
 	}
 	for {
 		run := &runningSeries{header: &Header{Kind: KindSeries}, ends: now.Add(lifetime)}
-		if run.aead, err = run.header.seal(s.To, keys); err != nil {
+		run.aead, err = run.header.seal(s.To, keys)
+		if err != nil {
 			return nil, err
 		}
 		// Once in 2^32 times the id would make a reading look like a file.

@@ -17,7 +17,8 @@ var (
 
 // writeHeader makes the ephemeral key, and returns message_1 as far as C_I.
 func (h *Handshake) writeHeader() (b []byte, err error) {
-	if h.ephemeral, err = h.offer.Suite.KEM.GenerateKey(h.rand); err != nil {
+	h.ephemeral, err = h.offer.Suite.KEM.GenerateKey(h.rand)
+	if err != nil {
 		return nil, internal(err)
 	}
 	gx := h.ephemeral.Public().Bytes()
@@ -37,7 +38,8 @@ func (h *Handshake) readHeader(r *cbor.Reader) {
 		return
 	}
 	var err error
-	if h.peerEphemeral, err = scheme.ParsePublicKey(gx); err != nil {
+	h.peerEphemeral, err = scheme.ParsePublicKey(gx)
+	if err != nil {
 		r.Fail(err)
 	}
 }
@@ -72,7 +74,8 @@ func (h *Handshake) readMessage1(msg []byte) error {
 func (h *Handshake) answerEphemeral() (gy, secret []byte, err error) {
 	if h.offer.Method.initiator == byStaticDH {
 		// Y is needed again for G_IY, so it cannot vanish inside an encapsulation.
-		if h.ephemeral, err = h.offer.Suite.KEM.GenerateKey(h.rand); err != nil {
+		h.ephemeral, err = h.offer.Suite.KEM.GenerateKey(h.rand)
+		if err != nil {
 			return nil, nil, internal(err)
 		}
 		gy = h.ephemeral.Public().Bytes()
@@ -110,8 +113,11 @@ func (h *Handshake) chooseConnID() error {
 func (h *Handshake) finishEphemeral(gy []byte) (secret []byte, err error) {
 	if h.offer.Method.initiator != byStaticDH {
 		secret, err = h.ephemeral.Decapsulate(gy)
-	} else if h.peerEphemeral, err = h.offer.Suite.KEM.ParsePublicKey(gy); err == nil {
-		secret, err = kem.Agree(h.ephemeral, h.peerEphemeral)
+	} else {
+		h.peerEphemeral, err = h.offer.Suite.KEM.ParsePublicKey(gy)
+		if err == nil {
+			secret, err = kem.Agree(h.ephemeral, h.peerEphemeral)
+		}
 	}
 	if err != nil {
 		return nil, malformed(err)

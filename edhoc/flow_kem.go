@@ -30,14 +30,16 @@ func (h *Handshake) writeKEM2() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if h.plaintext, err = h.writeIntroduction(); err != nil {
+	h.plaintext, err = h.writeIntroduction()
+	if err != nil {
 		return nil, err
 	}
 	return h.sealMessage2(gy, h.plaintext), nil
 }
 
 func (h *Handshake) readKEM2(msg []byte) (err error) {
-	if h.plaintext, err = h.openMessage2(msg); err != nil {
+	h.plaintext, err = h.openMessage2(msg)
+	if err != nil {
 		return err
 	}
 	h.eraseEphemeral()
@@ -53,7 +55,8 @@ func (h *Handshake) writeKEM3() ([]byte, error) {
 		return nil, err
 	}
 	h.derivePRK3e2m(ctR, secret)
-	if h.plaintext, err = h.writeIntroduction(); err != nil {
+	h.plaintext, err = h.writeIntroduction()
+	if err != nil {
 		return nil, err
 	}
 	ciphertext, err := h.seal(encryption3, h.plaintext)
@@ -66,7 +69,8 @@ func (h *Handshake) readKEM3(msg []byte) error {
 		return err
 	}
 	h.derivePRK3e2m(ctR, secret)
-	if h.plaintext, err = h.open(encryption3, ciphertext); err != nil {
+	h.plaintext, err = h.open(encryption3, ciphertext)
+	if err != nil {
 		return err
 	}
 	r := cbor.NewReader(h.plaintext)

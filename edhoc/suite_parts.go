@@ -35,7 +35,8 @@ func parseSuiteParts(text string, known cred.Schemes) (Suite, error) {
 		}
 	}
 	if renumber {
-		if s.ID, err = strconv.ParseInt(strings.TrimSpace(number), 10, 64); err != nil {
+		s.ID, err = strconv.ParseInt(strings.TrimSpace(number), 10, 64)
+		if err != nil {
 			return Suite{}, fmt.Errorf("edhoc: cipher suite %s: %q is not a number", s.Name, number)
 		}
 	}

@@ -92,7 +92,8 @@ func (h *Objects) feedPage(c *call, scope string, from Place) (*coap.Response, e
 	page := Page{Place: from, Moved: s.moved, more: !s.caughtUp}
 	if s.reached != start || s.moved {
 		if s.changed.IsZero() {
-			if s.changed, _, err = h.changeAt(c.Context(), s.reached.At); err != nil {
+			s.changed, _, err = h.changeAt(c.Context(), s.reached.At)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -40,7 +40,8 @@ func (t *uploads) add(owner Owner, n int64) int64 {
 		t.held = map[Owner]int64{}
 	}
 	held := t.held[owner] + n
-	if t.held[owner] = held; held == 0 {
+	t.held[owner] = held
+	if held == 0 {
 		delete(t.held, owner)
 	}
 	return held

@@ -25,7 +25,8 @@ func VerifyPaths(paths ...string) iter.Seq[Result] {
 			}
 			for _, file := range files {
 				for _, r := range verifyFile(file) {
-					if r.Path = file; !yield(r) {
+					r.Path = file
+					if !yield(r) {
 						return
 					}
 				}

@@ -64,14 +64,16 @@ func (s *lattice) ParsePrivateKey(secret []byte) (_ PrivateKey, err error) {
 	case s.kem().SeedSize():
 		k.public.key, k.key = s.kem().DeriveKeyPair(secret)
 	case s.kem().PrivateKeySize():
-		if k.key, err = s.kem().UnmarshalBinaryPrivateKey(secret); err != nil {
+		k.key, err = s.kem().UnmarshalBinaryPrivateKey(secret)
+		if err != nil {
 			return nil, fmt.Errorf("kem: %s private key is damaged", s.name)
 		}
 		k.public.key = k.key.Public()
 	default:
 		return nil, sizeError(s, "private key", len(secret), s.kem().SeedSize())
 	}
-	if k.public.encoded, err = k.public.key.MarshalBinary(); err != nil {
+	k.public.encoded, err = k.public.key.MarshalBinary()
+	if err != nil {
 		return nil, fmt.Errorf("kem: %s: %w", s.name, err)
 	}
 	if len(secret) != s.kem().SeedSize() && !k.consistent() {

@@ -53,7 +53,8 @@ func (x *ClientExchange) ProtectRequest(c *Context, m *message.Message) (err err
 	if !isRequest(m.Code) {
 		return fmt.Errorf("oscore: %v is not a request code", m.Code)
 	}
-	if m.Options, err = splitProxyURI(m.Options); err != nil {
+	m.Options, err = splitProxyURI(m.Options)
+	if err != nil {
 		return err
 	}
 	if err := checkOptions(m.Options); err != nil {
@@ -62,7 +63,8 @@ func (x *ClientExchange) ProtectRequest(c *Context, m *message.Message) (err err
 	value, count := findOption(m.Options, message.Observe)
 	x.observe = count > 0
 	x.register = x.observe && !slices.ContainsFunc(value, func(b byte) bool { return b != 0 })
-	if x.partialIV, err = c.sequence.take(); err != nil {
+	x.partialIV, err = c.sequence.take()
+	if err != nil {
 		return err
 	}
 	request := origin{c.senderID, x.partialIV.bytes()}

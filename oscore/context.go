@@ -104,10 +104,12 @@ func newContext(cfg *Config, shared *sequence) (*Context, error) {
 	if cfg.WindowLost {
 		c.echo = newEcho()
 	}
-	if c.sender, err = in.AEAD.New(keys.Sender); err != nil {
+	c.sender, err = in.AEAD.New(keys.Sender)
+	if err != nil {
 		return nil, err
 	}
-	if c.recipient, err = in.AEAD.New(keys.Recipient); err != nil {
+	c.recipient, err = in.AEAD.New(keys.Recipient)
+	if err != nil {
 		return nil, err
 	}
 	return c, nil

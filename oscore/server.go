@@ -75,7 +75,8 @@ func (x *ServerExchange) UnprotectRequestWithEcho(c *Context, m *message.Message
 	if !isRequest(m.Code) {
 		return malformed(fmt.Sprintf("%v is not a request code", m.Code))
 	}
-	if m.Options, err = mergeClassU(m.Options, outer); err != nil {
+	m.Options, err = mergeClassU(m.Options, outer)
+	if err != nil {
 		return err
 	}
 	x.partialIV, x.observe = newPartialIV(n), hasOption(m.Options, message.Observe)

@@ -61,7 +61,8 @@ func (s *mldsa) ParsePrivateKey(secret []byte) (_ PrivateKey, err error) {
 	case s.dsa().SeedSize():
 		_, k.key = s.dsa().DeriveKey(secret)
 	case s.dsa().PrivateKeySize():
-		if k.key, err = s.dsa().UnmarshalBinaryPrivateKey(secret); err != nil {
+		k.key, err = s.dsa().UnmarshalBinaryPrivateKey(secret)
+		if err != nil {
 			return nil, fmt.Errorf("sig: %s private key is damaged", s.dsa().Name())
 		}
 	default:

@@ -35,10 +35,12 @@ type signs struct {
 }
 
 func (s *state) findSigns(dir string) (found signs, err error) {
-	if found.public, err = s.newerPublic(dir); err != nil {
+	found.public, err = s.newerPublic(dir)
+	if err != nil {
 		return signs{}, err
 	}
-	if found.files, err = listFolder(filepath.Join(dir, signsFolder)); err != nil {
+	found.files, err = listFolder(filepath.Join(dir, signsFolder))
+	if err != nil {
 		return signs{}, err
 	}
 	for _, path := range found.files {

@@ -92,7 +92,8 @@ func (f CosmianFormat) Encrypt(layer Layer, k *PublicKey, p policy.Policy, data,
 	body := aead.Seal(nil, nil, data, associated)
 	switch {
 	case layer == LayerHeader:
-		if m.Secret = deriveKey(e.Secret, labelSecret); len(data) == 0 {
+		m.Secret = deriveKey(e.Secret, labelSecret)
+		if len(data) == 0 {
 			body = nil
 		}
 		return wire.AppendMetadata(e.Ciphertext, body), m, nil
@@ -177,7 +178,8 @@ func (f CosmianFormat) decrypt(layer Layer, k *UserKey, ciphertext, associated [
 
 	switch {
 	case layer == LayerHeader:
-		if m.Secret = deriveKey(secret, labelSecret); len(body) == 0 {
+		m.Secret = deriveKey(secret, labelSecret)
+		if len(body) == 0 {
 			return m, nil
 		}
 	case layer == LayerPKE && f == Cosmian16 && len(body) >= nonceSize+tagSize:
@@ -187,7 +189,8 @@ func (f CosmianFormat) decrypt(layer Layer, k *UserKey, ciphertext, associated [
 	if err != nil {
 		return CosmianMessage{}, err
 	}
-	if m.Data, err = aead.Open(nil, nil, body, associated); err != nil {
+	m.Data, err = aead.Open(nil, nil, body, associated)
+	if err != nil {
 		return CosmianMessage{}, fmt.Errorf("%w: the key opens the encapsulation but the data fails its check; "+
 			"it may be of another layer, or need other associated data", abe.ErrDamaged)
 	}

@@ -124,7 +124,8 @@ func (r *keyReader) masterKey() *MasterKey {
 		return nil
 	}
 	var err error
-	if m.master, err = core.NewMaster(s, t); err != nil {
+	m.master, err = core.NewMaster(s, t)
+	if err != nil {
 		r.Fail(err)
 		return nil
 	}

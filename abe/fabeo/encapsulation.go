@@ -46,17 +46,21 @@ func (a authority) encryption(head []byte, to address) fo.Encryption {
 func (a authority) parse(ciphertext []byte) (e *encapsulation, err error) {
 	r := cbor.NewReader(ciphertext)
 	e = &encapsulation{epoch: label.ReadEpoch(r)}
-	if e.address = a.form.readAddress(r, e.epoch); r.Err() != nil {
+	e.address = a.form.readAddress(r, e.epoch)
+	if r.Err() != nil {
 		return nil, r.Err()
 	}
 	g1, g2 := e.address.shape()
-	if e.head, e.body, err = fo.ReadBody(r, ciphertext, bls.G2Size+packedSize(g1, g2)); err != nil {
+	e.head, e.body, err = fo.ReadBody(r, ciphertext, bls.G2Size+packedSize(g1, g2))
+	if err != nil {
 		return nil, err
 	}
-	if e.sg2, err = bls.ParseG2(e.body[:bls.G2Size]); err != nil {
+	e.sg2, err = bls.ParseG2(e.body[:bls.G2Size])
+	if err != nil {
 		return nil, err
 	}
-	if e.half, err = unpack(e.body[bls.G2Size:], g1, g2); err != nil {
+	e.half, err = unpack(e.body[bls.G2Size:], g1, g2)
+	if err != nil {
 		return nil, err
 	}
 	return e, nil

@@ -95,7 +95,8 @@ func (h half) pack(b []byte) []byte {
 
 // unpack undoes pack, given at least packedSize bytes.
 func unpack(b []byte, g1, g2 int) (h half, err error) {
-	if h.g2, err = bls.ParseAll(b[:g2*bls.G2Size], bls.G2Size, bls.ParseG2); err != nil {
+	h.g2, err = bls.ParseAll(b[:g2*bls.G2Size], bls.G2Size, bls.ParseG2)
+	if err != nil {
 		return half{}, err
 	}
 	h.g1, err = bls.ParseAll(b[g2*bls.G2Size:packedSize(g1, g2)], bls.G1Size, bls.ParseG1)

@@ -77,7 +77,8 @@ func (keyPolicy) issue(m *masterKey, to abe.Address, periods []policy.Attribute)
 		return nil, err
 	}
 	k := &policyKey{policy: policy.And(label.AnyOf(periods), p)}
-	if k.program, err = lsss.Compile(k.policy); err != nil {
+	k.program, err = lsss.Compile(k.policy)
+	if err != nil {
 		return nil, err
 	}
 	k.half = policyHalf(k.program, bls.Generator1(), m.alpha, rand.Reader)

@@ -67,7 +67,8 @@ func newPublicKey(shares int, packed []byte) (k *publicKey, err error) {
 	if t := k.threshold(); t < 1 || t > shares || len(packed) != t*bls.G1Size {
 		return nil, errors.New("the commitments do not fit the number of shares")
 	}
-	if k.master, err = bls.ParseG1(packed[:bls.G1Size]); err != nil {
+	k.master, err = bls.ParseG1(packed[:bls.G1Size])
+	if err != nil {
 		return nil, err
 	}
 	k.digest = fo.NewDigest(abe.IBE, k.encode())

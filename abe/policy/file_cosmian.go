@@ -24,7 +24,8 @@ func (r jsonReader) cosmianDimensions() (dimensions []Dimension, err error) {
 	err = r.group('{', "an object", func() error {
 		var d Dimension
 		var err error
-		if d.Name, d.Ordered, err = r.markedName("a dimension's name", orderedMark); err != nil {
+		d.Name, d.Ordered, err = r.markedName("a dimension's name", orderedMark)
+		if err != nil {
 			return err
 		}
 		err = r.group('[', "a list of values", func() error {

@@ -185,7 +185,8 @@ func (p *parser) attribute() (a Attribute, err error) {
 	if limit := cmp.Or(p.limits.Leaves, defaultLeaves); p.leaves > limit {
 		return a, p.errorf("more than the limit of %d attributes", limit)
 	}
-	if a.Dimension, err = p.name("Dimension::Value"); err != nil {
+	a.Dimension, err = p.name("Dimension::Value")
+	if err != nil {
 		return a, err
 	}
 	if !p.accept(tokenColons) {

@@ -49,10 +49,12 @@ func readAddress(r *cbor.Reader) (a *address, err error) {
 		r.FixedArray(3)
 		a.authorities = append(a.authorities, namedAuthority{readParameters(r), label.ReadEpoch(r)})
 	}
-	if a.policy, a.owners = label.ReadPolicy(r), r.Bytes(); r.Err() != nil {
+	a.policy, a.owners = label.ReadPolicy(r), r.Bytes()
+	if r.Err() != nil {
 		return nil, r.Err()
 	}
-	if a.program, err = lsss.Compile(a.policy); err != nil {
+	a.program, err = lsss.Compile(a.policy)
+	if err != nil {
 		return nil, err
 	}
 	if len(a.owners) != len(a.program.Rows) || int(slices.Max(a.owners)) >= len(a.authorities) {

@@ -86,7 +86,8 @@ func (k publicKey) Encapsulate(to abe.Address) (abe.Encapsulation, error) {
 		return abe.Encapsulation{}, err
 	}
 	a := &address{policy: p}
-	if a.program, err = lsss.Compile(p); err != nil {
+	a.program, err = lsss.Compile(p)
+	if err != nil {
 		return abe.Encapsulation{}, err
 	}
 	for _, owner := range owners {

@@ -53,10 +53,12 @@ sealed before it was issued, unless --from-now is given.`,
 		if err != nil {
 			return err
 		}
-		if req.Address, err = req.address.parse(a.Scheme().ID, a.Scheme().IssuesFor); err != nil {
+		req.Address, err = req.address.parse(a.Scheme().ID, a.Scheme().IssuesFor)
+		if err != nil {
 			return err
 		}
-		if req.Name = cmp.Or(req.Name, req.Address.Identity); req.Name == "" {
+		req.Name = cmp.Or(req.Name, req.Address.Identity)
+		if req.Name == "" {
 			return usagef("the key needs a holder: add --name")
 		}
 		var key []byte

@@ -80,7 +80,8 @@ which bounds how long a sealer can go on without hearing of a revocation.`,
 			}
 			export.Expires = time.Now().Add(time.Duration(validFor))
 		}
-		if export.Policies, err = policies(); err != nil {
+		export.Policies, err = policies()
+		if err != nil {
 			return err
 		}
 		a, err := open()

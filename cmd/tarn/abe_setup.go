@@ -51,11 +51,13 @@ The default scheme:` + listSchemes(),
 			return err
 		}
 		var config abe.Config
-		if config.Options, err = schemeOptions(cmd, scheme.Describe()); err != nil {
+		config.Options, err = schemeOptions(cmd, scheme.Describe())
+		if err != nil {
 			return err
 		}
 		if cmd.Flags().Changed("structure") {
-			if config.Structure, err = loadStructure(structurePath); err != nil {
+			config.Structure, err = loadStructure(structurePath)
+			if err != nil {
 				return err
 			}
 		}

@@ -37,10 +37,12 @@ func (f *exportFlags) device(path string) (d export.Device, err error) {
 	if f.trust == nil {
 		return d, usagef("a device needs --trust, with its gateway's credential")
 	}
-	if d.Key, err = keyfile.LoadKey(path); err != nil {
+	d.Key, err = keyfile.LoadKey(path)
+	if err != nil {
 		return d, err
 	}
-	if d.Trust, err = keyfile.LoadTrust(f.trust...); err != nil || f.public == "" {
+	d.Trust, err = keyfile.LoadTrust(f.trust...)
+	if err != nil || f.public == "" {
 		return d, err
 	}
 	to, err := parseAddress(abe.ByPolicy, f.seal)

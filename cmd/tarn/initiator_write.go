@@ -69,7 +69,8 @@ func (p *payload) sealTo(ctx context.Context, address string, keyFiles []string,
 	if err != nil {
 		return err
 	}
-	if p.Series, keys, err = keepCurrent(ctx, to, keyFiles, keys); err != nil {
+	p.Series, keys, err = keepCurrent(ctx, to, keyFiles, keys)
+	if err != nil {
 		return err
 	}
 	signer, err := sign()

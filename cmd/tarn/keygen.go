@@ -100,7 +100,8 @@ func (f *keygenFlags) run(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return withStatus(err, exitUsage)
 	}
-	if request.Issuer, err = f.loadIssuer(); err != nil {
+	request.Issuer, err = f.loadIssuer()
+	if err != nil {
 		return err
 	}
 	files, err := request.Generate(wallclock.Now())
@@ -127,17 +128,20 @@ func (f *keygenFlags) loadIssuer() (*pki.Authority, error) {
 
 func (f *keygenFlags) request(cmd *cobra.Command, name string) (r keygen.Request, err error) {
 	r = keygen.Request{Name: name, Peer: f.peer, Role: f.role, CA: f.ca, ValidFor: time.Duration(f.validFor)}
-	if r.Profile, err = edhoc.ParseProfile(f.profile); err != nil {
+	r.Profile, err = edhoc.ParseProfile(f.profile)
+	if err != nil {
 		return r, err
 	}
-	if r.Profile, err = edhoc.ChangeProfile(r.Profile, f.method, f.suite); err != nil {
+	r.Profile, err = edhoc.ChangeProfile(r.Profile, f.method, f.suite)
+	if err != nil {
 		return r, err
 	}
 	if strings.Contains(f.profile+f.method+f.suite, "=") {
 		return r, errors.New("a key file stores no numbers; renumber with the initiator's and responder's flags")
 	}
 	if cmd.Flags().Changed("kid") {
-		if r.Kid, err = decode.Hex(f.kid); err != nil {
+		r.Kid, err = decode.Hex(f.kid)
+		if err != nil {
 			return r, fmt.Errorf("--kid: %w", err)
 		}
 	}
@@ -145,7 +149,8 @@ func (f *keygenFlags) request(cmd *cobra.Command, name string) (r keygen.Request
 		return r, errors.New("--valid-for cannot be zero")
 	}
 	if f.send != "" {
-		if r.Kind, err = cred.ParseKind(f.send); err != nil {
+		r.Kind, err = cred.ParseKind(f.send)
+		if err != nil {
 			return r, fmt.Errorf("--send: %w", err)
 		}
 	}

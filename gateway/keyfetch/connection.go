@@ -32,8 +32,11 @@ func (f *file) connect() error {
 	if sole := soleCredential(s.Settings, identity); sole != nil {
 		f.noteCredential(sole)
 		stop = f.followCredentials(client, identity)
-	} else if client.EDHOC, err = s.pinned(identity); err != nil {
-		return err
+	} else {
+		client.EDHOC, err = s.pinned(identity)
+		if err != nil {
+			return err
+		}
 	}
 	f.client, f.stop = client, stop
 	return nil

@@ -55,7 +55,8 @@ type Keeper struct {
 // Start does nothing if one of the files is a pipe or a device, which can be read only once.
 func (k *Keeper) Start(ctx context.Context) (stop func()) {
 	var err error
-	if k.files, err = k.describeFiles(); err != nil {
+	k.files, err = k.describeFiles()
+	if err != nil {
 		return func() {}
 	}
 	told, stopping := make(chan struct{}, 1), make(chan struct{})
@@ -156,7 +157,8 @@ func (k *Keeper) Reload(ctx context.Context) error {
 }
 
 func (k *Keeper) reload(ctx context.Context) (err error) {
-	if k.files, err = k.describeFiles(); err != nil {
+	k.files, err = k.describeFiles()
+	if err != nil {
 		return err
 	}
 	next, err := k.Settings.Load(0)

@@ -99,7 +99,8 @@ type symmetric struct {
 
 func newSymmetric(suite edhoc.Suite) *symmetric {
 	s := &symmetric{size: 64, aead: aead.ByID(suite.AEAD), appKey: aead.ByID(suite.AppAEAD).KeySize, buffer: make([]byte, 1<<16)}
-	if s.sha2 = map[int]func() hash.Hash{-16: sha256.New, -43: sha512.New384, -44: sha512.New}[suite.Hash]; s.sha2 != nil {
+	s.sha2 = map[int]func() hash.Hash{-16: sha256.New, -43: sha512.New384, -44: sha512.New}[suite.Hash]
+	if s.sha2 != nil {
 		s.size = s.sha2().Size()
 	}
 	return s

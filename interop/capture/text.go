@@ -80,7 +80,8 @@ func (r *Recorder) edhocFields(m coap.EDHOCMessage) []dissect.Field {
 		}
 		var err error
 		profile, err = fittingProfile(m.Data)
-		if r.profiles[address] = profile; err != nil {
+		r.profiles[address] = profile
+		if err != nil {
 			delete(r.profiles, address)
 		}
 	} else if !known {

@@ -139,7 +139,8 @@ var identities = sync.OnceValues(func() (*tlsIdentities, error) {
 	id.roots.AddCert(ca.Leaf)
 	for role, name := range parties.Names {
 		leaf := &x509.Certificate{Subject: pkix.Name{CommonName: name}, DNSNames: []string{name}, KeyUsage: x509.KeyUsageDigitalSignature}
-		if id.certificates[role], err = newCertificate(leaf, ca); err != nil {
+		id.certificates[role], err = newCertificate(leaf, ca)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -89,7 +89,8 @@ func (b Baseline) newDTLS(fragment int) (sides [2]*dtls.DetachedConn, err error)
 			dtls.WithClientCAs(id.roots), dtls.WithClientAuth(dtls.RequireAndVerifyClientCert))
 	}
 	peer := &net.UDPAddr{IP: net.IPv6loopback} // nothing is sent to it
-	if sides[edhoc.Initiator], err = dtls.DetachedClient(peer, client...); err == nil {
+	sides[edhoc.Initiator], err = dtls.DetachedClient(peer, client...)
+	if err == nil {
 		sides[edhoc.Responder], err = dtls.DetachedServer(peer, server...)
 	}
 	return sides, err

@@ -41,7 +41,8 @@ func Unshipped() []Algorithm {
 func ParseKEM(text string) (Algorithm, error) {
 	a, numbers := cutName(text, "KEM")
 	key, ciphertext, _ := strings.Cut(numbers, "/")
-	if a.PublicKey, a.Ciphertext = parseSize(key), parseSize(ciphertext); a.PublicKey == 0 || a.Ciphertext == 0 {
+	a.PublicKey, a.Ciphertext = parseSize(key), parseSize(ciphertext)
+	if a.PublicKey == 0 || a.Ciphertext == 0 {
 		return Algorithm{}, fmt.Errorf("%q is not [NAME=]KEY/CIPHERTEXT, with sizes from %d to %d bytes", text, minAlgorithmSize, maxAlgorithmSize)
 	}
 	return a, nil
@@ -50,7 +51,8 @@ func ParseKEM(text string) (Algorithm, error) {
 // ParseSignature reads the size of a signature, as [NAME=]SIZE.
 func ParseSignature(text string) (Algorithm, error) {
 	a, number := cutName(text, "signature")
-	if a.Signature = parseSize(number); a.Signature == 0 {
+	a.Signature = parseSize(number)
+	if a.Signature == 0 {
 		return Algorithm{}, fmt.Errorf("%q is not [NAME=]SIZE, with a size from %d to %d bytes", text, minAlgorithmSize, maxAlgorithmSize)
 	}
 	return a, nil

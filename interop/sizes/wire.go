@@ -81,10 +81,12 @@ func converse(s Setup, blockSize int, h coap.Handler, use func(context.Context, 
 		},
 	}
 	server := &coap.Server{Handler: h, Transmission: transmission}
-	if client.EDHOC, err = pair.Endpoint(edhoc.Initiator, s.Message4); err != nil {
+	client.EDHOC, err = pair.Endpoint(edhoc.Initiator, s.Message4)
+	if err != nil {
 		return nil, err
 	}
-	if server.EDHOC, err = pair.Endpoint(edhoc.Responder, s.Message4); err != nil {
+	server.EDHOC, err = pair.Endpoint(edhoc.Responder, s.Message4)
+	if err != nil {
 		return nil, err
 	}
 	if err := server.Start(); err != nil {

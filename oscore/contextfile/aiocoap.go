@@ -57,7 +57,8 @@ func parseAiocoapSequence(text []byte) (s state, err error) {
 	if err != nil {
 		return s, err
 	}
-	if s.next, err = parseSequence(strings.Trim(string(members["next-to-send"]), `"`)); err != nil {
+	s.next, err = parseSequence(strings.Trim(string(members["next-to-send"]), `"`))
+	if err != nil {
 		return s, fmt.Errorf("next-to-send: %w", err)
 	}
 	// Bit i of the window stands for the number index+i. Whatever else is there,
@@ -135,7 +136,8 @@ func (p *aiocoapParser) member(name string, value json.RawMessage) (err error) {
 	case key == "algorithm":
 		c.AEAD, err = algorithmNamed(text)
 	case key == "kdf-hashfun":
-		if c.Hash = aiocoapHashes[text]; c.Hash == 0 {
+		c.Hash = aiocoapHashes[text]
+		if c.Hash == 0 {
 			err = errors.New("want sha256, sha384 or sha512")
 		}
 	case key == "window":

@@ -100,7 +100,8 @@ func (s *settings) apply(e entry) (err error) {
 	case "aead_alg":
 		c.AEAD, err = e.algorithm()
 	case "hkdf_alg":
-		if c.Hash = libcoapHashes[e.value]; c.Hash == 0 || e.encoding != "integer" && e.encoding != "text" {
+		c.Hash = libcoapHashes[e.value]
+		if c.Hash == 0 || e.encoding != "integer" && e.encoding != "text" {
 			err = errors.New("want the integer -10 or -11, or the text direct+HKDF-SHA-256 or direct+HKDF-SHA-512")
 		}
 	case "ssn_freq": // Our ranges grow by themselves.

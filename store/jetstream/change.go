@@ -22,7 +22,8 @@ func (s *Objects) readHead(ctx context.Context, name string) (h head, err error)
 	if !record.ValidName(name) {
 		return head{message: &message{}}, nil
 	}
-	if h.message, err = s.lastOrDamage(ctx, s.subjects.head(name)); err != nil {
+	h.message, err = s.lastOrDamage(ctx, s.subjects.head(name))
+	if err != nil {
 		return h, err
 	}
 	h.Head, err = headOf(h.message)

@@ -96,7 +96,8 @@ func (s *Objects) resume(ctx context.Context, subject string, now time.Time) err
 	}
 	c := chore{message: m, filters: strings.Fields(string(m.Data))}
 	if m.Header.Get(pendingHeader) == "" {
-		if c.before, err = strconv.ParseUint(m.Header.Get(beforeHeader), 10, 64); err != nil {
+		c.before, err = strconv.ParseUint(m.Header.Get(beforeHeader), 10, 64)
+		if err != nil {
 			return record.Unavailable(err)
 		}
 		return s.finish(ctx, c)

@@ -42,7 +42,8 @@ func (s *Objects) appendAtOnce(ctx context.Context, name string, owner gateway.O
 			return err
 		}
 		if !c.Head.Exists() || c.Head.Restored {
-			if c.Retired, _, err = s.readRetired(ctx); err != nil {
+			c.Retired, _, err = s.readRetired(ctx)
+			if err != nil {
 				return err
 			}
 		}

@@ -117,7 +117,8 @@ func (s *Objects) open(ctx context.Context, name string, config Config) error {
 		Metadata:           map[string]string{formatKey: format},
 	}
 	if err := s.retry(ctx, func(ctx context.Context) (err error) {
-		if s.stream, err = js.Stream(ctx, name); errors.Is(err, natsjs.ErrStreamNotFound) {
+		s.stream, err = js.Stream(ctx, name)
+		if errors.Is(err, natsjs.ErrStreamNotFound) {
 			if config.MustExist {
 				return final{errors.New("there is no such stream")}
 			}

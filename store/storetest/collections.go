@@ -44,7 +44,8 @@ func entriesFollowACursor(s *suite) {
 		e := gateway.Entry{Cursor: 1000, ID: string([]byte{byte(i), '.', '>'}), Data: noise(size), Added: epoch, Expires: epoch.Add(time.Hour)}
 		receipts, err := s.a.Append(s.Context(), "c", alice, []gateway.Entry{e}, unlimited)
 		s.expect(err, nil)
-		if e.Cursor += uint64(i); !slices.Equal(receipts, []gateway.Receipt{{Cursor: e.Cursor, Added: true}}) {
+		e.Cursor += uint64(i)
+		if !slices.Equal(receipts, []gateway.Receipt{{Cursor: e.Cursor, Added: true}}) {
 			s.Fatalf("entry %d: got %+v", i, receipts)
 		}
 		e.Writer = alice

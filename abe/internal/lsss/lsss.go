@@ -52,7 +52,8 @@ type node struct {
 func Compile(p policy.Policy) (*Program, error) {
 	program := new(Program)
 	var err error
-	if program.root, err = program.compile(p, map[policy.Attribute]int{}, 0); err != nil {
+	program.root, err = program.compile(p, map[policy.Attribute]int{}, 0)
+	if err != nil {
 		return nil, err
 	}
 	return program, nil

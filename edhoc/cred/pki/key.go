@@ -63,7 +63,8 @@ func (a algorithm) publicKey(raw []byte) (key cred.PublicKey, err error) {
 		raw = append([]byte{4}, raw[1:]...) // the hybrid form, which has y and also its sign
 	}
 	if a.kem != nil {
-		if key.KEM, err = a.kem.ParsePublicKey(raw); err != nil {
+		key.KEM, err = a.kem.ParsePublicKey(raw)
+		if err != nil {
 			return key, err
 		}
 		raw = key.Bytes() // uncompressed

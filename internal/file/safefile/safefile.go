@@ -49,7 +49,8 @@ func Create(path string, perm fs.FileMode) (*File, error) {
 	removePendingOnce(dir)
 	f := &File{path: path, pending: pendingName(dir)}
 	var err error
-	if f.File, err = createLinkable(path, perm); err == nil {
+	f.File, err = createLinkable(path, perm)
+	if err == nil {
 		return f, nil
 	}
 	// An unlinked file has to be copied into place. Only a secret is worth that cost.

@@ -135,7 +135,8 @@ func (s *socket) SetReadDeadline(t time.Time) error {
 	if s.timer != nil {
 		s.timer.Stop()
 	}
-	if s.deadline = t; !t.IsZero() {
+	s.deadline = t
+	if !t.IsZero() {
 		s.timer = time.AfterFunc(time.Until(t), func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()

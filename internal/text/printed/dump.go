@@ -150,7 +150,8 @@ func rows(text string) (data []byte, ok bool) {
 		r, ok := readRow(line)
 		if !ok {
 			var err error
-			if r.data, err = decode.Hex(line); err != nil {
+			r.data, err = decode.Hex(line)
+			if err != nil {
 				return nil, false
 			}
 		}

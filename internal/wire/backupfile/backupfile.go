@@ -129,7 +129,8 @@ func (r *Reader) Frame() ([]byte, error) {
 	if err := r.fill(frame); err != nil {
 		return nil, err
 	}
-	if r.digest = chain(r.digest, frame[:size]); !bytes.Equal(r.digest, frame[size:]) {
+	r.digest = chain(r.digest, frame[:size])
+	if !bytes.Equal(r.digest, frame[size:]) {
 		return nil, ErrDamaged
 	}
 	return frame[:size], nil

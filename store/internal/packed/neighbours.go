@@ -32,7 +32,8 @@ func (m mapped) beside(path []step, direction int) []step {
 		return nil
 	}
 	above, last := slices.Clip(path[:len(path)-1]), path[len(path)-1]
-	if last.index += direction; last.index >= 0 && last.index < last.branch.count() {
+	last.index += direction
+	if last.index >= 0 && last.index < last.branch.count() {
 		return append(above, last)
 	}
 	if above = m.beside(above, direction); above == nil {

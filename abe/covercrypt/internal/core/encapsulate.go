@@ -88,7 +88,8 @@ func (t *Tracers) Encapsulate(f Format, k KEM, targets []*Public) ([]byte, *Enca
 		if target.kem != k {
 			return nil, nil, errors.New("target right has no ML-KEM key")
 		}
-		if e.Slots[i].Ciphertext, keys[i], err = k.scheme().Encapsulate(public.ek); err != nil {
+		e.Slots[i].Ciphertext, keys[i], err = k.scheme().Encapsulate(public.ek)
+		if err != nil {
 			return nil, nil, err
 		}
 	}

@@ -140,11 +140,13 @@ func (s *Secret) expand(withKEM bool) (e *expanded, err error) {
 		}
 		return e, nil
 	}
-	if e.x, err = group.ParseScalar(s.data[:group.Size]); err != nil {
+	e.x, err = group.ParseScalar(s.data[:group.Size])
+	if err != nil {
 		return nil, fmt.Errorf("damaged secret: %w", err)
 	}
 	if withKEM {
-		if e.dk, err = s.kem.scheme().UnmarshalBinaryPrivateKey(s.data[group.Size:]); err != nil {
+		e.dk, err = s.kem.scheme().UnmarshalBinaryPrivateKey(s.data[group.Size:])
+		if err != nil {
 			return nil, errors.New("damaged secret: the ML-KEM key fails its hash check")
 		}
 	}
@@ -230,7 +232,8 @@ func (p *Public) decode() (*decodedPublic, error) {
 	}
 	d := &decodedPublic{h: h}
 	if p.kem != Classic {
-		if d.ek, err = p.kem.scheme().UnmarshalBinaryPublicKey(p.data[group.Size:]); err != nil {
+		d.ek, err = p.kem.scheme().UnmarshalBinaryPublicKey(p.data[group.Size:])
+		if err != nil {
 			return nil, errors.New("damaged public key: the ML-KEM key fails its modulus check")
 		}
 	}

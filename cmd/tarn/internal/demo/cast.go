@@ -28,7 +28,8 @@ func newCast(scheme abe.Scheme) (*cast, error) {
 	var config abe.Config
 	var err error
 	if description.SealsTo != abe.ByIdentity {
-		if config.Structure, err = policy.ParseStructure(fmt.Appendf(nil, structure, description.Order)); err != nil {
+		config.Structure, err = policy.ParseStructure(fmt.Appendf(nil, structure, description.Order))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -41,10 +42,12 @@ func newCast(scheme abe.Scheme) (*cast, error) {
 		return nil, err
 	}
 	c := &cast{public: []abe.PublicKey{public}}
-	if c.to, err = address(description.SealsTo, "medic", "Medic"); err != nil {
+	c.to, err = address(description.SealsTo, "medic", "Medic")
+	if err != nil {
 		return nil, err
 	}
-	if c.medic, err = issue(master, description.IssuesFor, "medic", "Medic"); err != nil {
+	c.medic, err = issue(master, description.IssuesFor, "medic", "Medic")
+	if err != nil {
 		return nil, err
 	}
 	c.pilot, err = issue(master, description.IssuesFor, "pilot", "Pilot")

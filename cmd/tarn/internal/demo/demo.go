@@ -82,7 +82,8 @@ func (s *story) makeKeys(scheme abe.Scheme) (err error) {
 	if err := s.makeIdentities("sensor", "medic", "pilot"); err != nil {
 		return err
 	}
-	if s.cast, err = newCast(scheme); err != nil {
+	s.cast, err = newCast(scheme)
+	if err != nil {
 		return err
 	}
 	info := s.cast.public[0].Info()
@@ -105,8 +106,11 @@ func (s *story) makeIdentities(devices ...string) (err error) {
 			var shared *cred.Key
 			s.keys[name], shared, err = s.profile.GeneratePSK(name, "gateway", kid)
 			config.Keys = append(config.Keys, shared)
-		} else if s.keys[name], err = s.profile.GenerateKey(edhoc.Initiator, name, kid); err == nil {
-			known = append(known, s.keys[name].Credential())
+		} else {
+			s.keys[name], err = s.profile.GenerateKey(edhoc.Initiator, name, kid)
+			if err == nil {
+				known = append(known, s.keys[name].Credential())
+			}
 		}
 		if err != nil {
 			return err
@@ -118,12 +122,14 @@ func (s *story) makeIdentities(devices ...string) (err error) {
 		if err != nil {
 			return err
 		}
-		if s.trusted, err = cred.NewSet(key.Credential()); err != nil {
+		s.trusted, err = cred.NewSet(key.Credential())
+		if err != nil {
 			return err
 		}
 		config.Keys = []*cred.Key{key}
 	}
-	if config.Trust, err = cred.NewSet(known...); err != nil {
+	config.Trust, err = cred.NewSet(known...)
+	if err != nil {
 		return err
 	}
 	config.Profiles = []edhoc.Profile{s.profile}
@@ -132,7 +138,8 @@ func (s *story) makeIdentities(devices ...string) (err error) {
 }
 
 func (s *story) seal() (err error) {
-	if s.sealed, err = abe.SealBytes([]byte(reading), s.cast.to, s.cast.public...); err != nil {
+	s.sealed, err = abe.SealBytes([]byte(reading), s.cast.to, s.cast.public...)
+	if err != nil {
 		return err
 	}
 	if bytes.Contains(s.sealed, []byte(reading)) {

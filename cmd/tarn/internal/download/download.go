@@ -71,7 +71,8 @@ func Open(path string, perm fs.FileMode) (_ *Part, err error) {
 	if err := claim(p.dir); err != nil {
 		return nil, err
 	}
-	if p.unlock, err = filelock.TryLock(p.path(lockFile), 0); err != nil {
+	p.unlock, err = filelock.TryLock(p.path(lockFile), 0)
+	if err != nil {
 		return nil, err
 	}
 	if p.load() != nil { // whatever is wrong, the object can be fetched again
@@ -103,10 +104,12 @@ func (p *Part) path(name string) string { return filepath.Join(p.dir, name) }
 
 // load keeps the chunks up to the first that is missing or damaged.
 func (p *Part) load() (err error) {
-	if p.data, err = os.OpenFile(p.path(dataFile), os.O_RDWR, 0); err != nil {
+	p.data, err = os.OpenFile(p.path(dataFile), os.O_RDWR, 0)
+	if err != nil {
 		return err
 	}
-	if p.sums, err = os.OpenFile(p.path(sumsFile), os.O_RDWR, 0); err != nil {
+	p.sums, err = os.OpenFile(p.path(sumsFile), os.O_RDWR, 0)
+	if err != nil {
 		return err
 	}
 	for _, f := range []*os.File{p.data, p.sums} {
@@ -151,10 +154,12 @@ func (p *Part) IsOf(object Identity) bool { return p.size > 0 && p.of == object 
 func (p *Part) Begin(object Identity, total int64) (err error) {
 	const flags = os.O_RDWR | os.O_CREATE | os.O_EXCL
 	p.Discard()
-	if p.data, err = safefile.OpenFile(p.path(dataFile), flags, p.perm|safefile.Secret); err != nil {
+	p.data, err = safefile.OpenFile(p.path(dataFile), flags, p.perm|safefile.Secret)
+	if err != nil {
 		return err
 	}
-	if p.sums, err = safefile.OpenFile(p.path(sumsFile), flags, safefile.Secret); err != nil {
+	p.sums, err = safefile.OpenFile(p.path(sumsFile), flags, safefile.Secret)
+	if err != nil {
 		return err
 	}
 	header := binary.BigEndian.AppendUint64(append([]byte(mark), object[:]...), uint64(total))

@@ -39,7 +39,8 @@ func (d Device) Blob() ([]byte, error) {
 	}
 	key, _ := pem.Decode(armoured)
 	p := sensor.Provision{Key: key.Bytes}
-	if p.Gateway, err = gateway.MarshalBinary(); err != nil {
+	p.Gateway, err = gateway.MarshalBinary()
+	if err != nil {
 		return nil, err
 	}
 	if d.PublicKey != nil {
@@ -47,7 +48,8 @@ func (d Device) Blob() ([]byte, error) {
 		if _, err := d.PublicKey.Encapsulate(abe.Address{Policy: d.Policy}); err != nil {
 			return nil, fmt.Errorf("the device could not seal: %w", err)
 		}
-		if p.Public, err = d.unstamped(); err != nil {
+		p.Public, err = d.unstamped()
+		if err != nil {
 			return nil, err
 		}
 	}

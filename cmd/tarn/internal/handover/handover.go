@@ -19,10 +19,12 @@ var ErrSameKey = errors.New("both have the same key, as after a renewal, so the 
 // One returns the handover between two credentials. Each is a file, a fingerprint, or
 // "oscore:" and the name of a fixed context.
 func One(from, to string) (h gateway.Handover, err error) {
-	if h.From, h.FromName, err = resolve(from); err != nil {
+	h.From, h.FromName, err = resolve(from)
+	if err != nil {
 		return h, err
 	}
-	if h.To, h.ToName, err = resolve(to); err != nil {
+	h.To, h.ToName, err = resolve(to)
+	if err != nil {
 		return h, err
 	}
 	if h.From == h.To {

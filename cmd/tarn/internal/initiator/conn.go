@@ -66,7 +66,8 @@ func (c *Conn) open(ctx context.Context, url string, s Settings) (err error) {
 	if err := c.address(ctx, url, s); err != nil {
 		return endpoint.Invalid("%w", err)
 	}
-	if c.Logger, err = s.Logger(s.Log); err != nil {
+	c.Logger, err = s.Logger(s.Log)
+	if err != nil {
 		return err
 	}
 	if err := c.identify(s); err != nil {
@@ -93,7 +94,8 @@ func (c *Conn) Close() (err error) {
 
 func (c *Conn) address(ctx context.Context, url string, s Settings) (err error) {
 	c.Servers = make([]string, 1)
-	if c.Servers[0], c.Target, err = coap.SplitURL(url); err != nil {
+	c.Servers[0], c.Target, err = coap.SplitURL(url)
+	if err != nil {
 		return err
 	}
 	for _, url := range s.Fallbacks {

@@ -87,7 +87,8 @@ func (r *resumption) identify(resp *coap.Response) download.Identity {
 // open does without a part if it must, as when another process has it.
 func (r *resumption) open() {
 	var err error
-	if r.part, err = download.Open(r.path, r.perm); err != nil {
+	r.part, err = download.Open(r.path, r.perm)
+	if err != nil {
 		r.conn.remarkf("warning: if this download stops, it will have to start again: %v", err)
 		r.path = ""
 	}

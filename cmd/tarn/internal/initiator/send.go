@@ -110,7 +110,8 @@ func (c *Conn) Send(ctx context.Context, method coap.Code, p Payload) (_ *coap.R
 			return body, err
 		}
 	}
-	if req.Body, req.Size, err = p.body(p.Content); err != nil {
+	req.Body, req.Size, err = p.body(p.Content)
+	if err != nil {
 		return nil, err
 	}
 	if p.Format.Stated {

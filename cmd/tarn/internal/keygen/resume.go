@@ -117,7 +117,8 @@ func issuerOf(c *cred.Credential) []byte {
 
 func (f File) parse() (c contents, err error) {
 	if f.Secret {
-		if c.key, err = cred.ParseKey(f.Data); err == nil {
+		c.key, err = cred.ParseKey(f.Data)
+		if err == nil {
 			c.credential = c.key.Credential()
 		}
 		return c, err

@@ -167,12 +167,14 @@ func (c SealingChoice) Resolve() (chosen []abe.Scheme, cases []Case, err error) 
 func (c SealingChoice) ownCases() (cases []Case, err error) {
 	common := sizes.Access{Structure: c.Structure}
 	if c.Attributes != "" {
-		if common.Attributes, err = policy.ParseSet(c.Attributes); err != nil {
+		common.Attributes, err = policy.ParseSet(c.Attributes)
+		if err != nil {
 			return nil, fmt.Errorf("--attributes: %w", err)
 		}
 	}
 	for _, text := range c.Policies {
-		if common.Policy, err = policy.Parse(text); err != nil {
+		common.Policy, err = policy.Parse(text)
+		if err != nil {
 			return nil, fmt.Errorf("--policy: %w", err)
 		}
 		cases = append(cases, Case{Name: common.Policy.String(), Access: common})

@@ -83,7 +83,8 @@ func (s Selection) computed() (all []contender, _ error) {
 		for _, setup := range s.Setups {
 			var used bool
 			base := setup.Profile
-			if setup.Profile, used = a.Into(base); !used || s.Everything && !isWhatIfBase(base, a) {
+			setup.Profile, used = a.Into(base)
+			if !used || s.Everything && !isWhatIfBase(base, a) {
 				continue
 			}
 			c, err := edhocContender(setup, sizes.Compute)

@@ -84,10 +84,12 @@ func replayAuthority(f *file) []vectorcheck.Result {
 }
 
 func (a *authority) checkMasterKeys() (err error) {
-	if a.master, err = importKey[*covercrypt.MasterKey](a.file, "msk", abe.KindMasterKey, a.MSK); err != nil {
+	a.master, err = importKey[*covercrypt.MasterKey](a.file, "msk", abe.KindMasterKey, a.MSK)
+	if err != nil {
 		return err
 	}
-	if a.public, err = importKey[*covercrypt.PublicKey](a.file, "mpk", abe.KindPublicKey, a.MPK); err != nil {
+	a.public, err = importKey[*covercrypt.PublicKey](a.file, "mpk", abe.KindPublicKey, a.MPK)
+	if err != nil {
 		return err
 	}
 	again, err := a.Format.Export(a.master)

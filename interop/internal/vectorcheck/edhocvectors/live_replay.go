@@ -74,7 +74,8 @@ func (v *Vector) livePlayer() (*player, error) {
 	var peer recordedPeer
 	if other := v.party(1 - p.role); other.Cred != nil {
 		id, _ := cred.ParseID(other.IDCred) // There may be none.
-		if peer.credential, err = other.credential(id); err != nil {
+		peer.credential, err = other.credential(id)
+		if err != nil {
 			return nil, fmt.Errorf("%v.cred: %w", 1-p.role, err)
 		}
 	}
@@ -89,7 +90,8 @@ func (v *Vector) livePlayer() (*player, error) {
 	if v.Live.Failure != "" {
 		config.ReceiveEAD = nil // It may have failed for a critical item.
 	}
-	if p.endpoint, err = edhoc.NewEndpoint(config); err != nil {
+	p.endpoint, err = edhoc.NewEndpoint(config)
+	if err != nil {
 		return nil, fmt.Errorf("%v: %w", p.role, err)
 	}
 	p.Handshake = p.endpoint.Initiate(v.Initiator.ConnectionID)

@@ -83,7 +83,8 @@ func (p *party) sharedIdentity(suite edhoc.Suite, peer *party) (*identity, error
 		return nil, fmt.Errorf("cred: %w", err)
 	}
 	psk := cred.PSK{Secret: p.PrivateKey, Kid: id.Value(), Hash: suite.Hash}
-	if psk.Peer, err = cred.ParseCCS(peer.Cred); err != nil {
+	psk.Peer, err = cred.ParseCCS(peer.Cred)
+	if err != nil {
 		return nil, fmt.Errorf("cred of the peer: %w", err)
 	}
 	key, err := cred.NewPSK(own, psk)
@@ -100,11 +101,15 @@ func (p *party) privateKey(suite edhoc.Suite) (key cred.PrivateKey, err error) {
 		return key, errors.New("auth: the suite has no signature algorithm")
 	}
 	if p.signs() {
-		if key.Signing, err = suite.Signature.ParsePrivateKey(p.PrivateKey); err == nil {
+		key.Signing, err = suite.Signature.ParsePrivateKey(p.PrivateKey)
+		if err == nil {
 			key.Signing, public = sig.Deterministic(key.Signing), key.Signing.Public().Bytes()
 		}
-	} else if key.KEM, err = suite.KEM.ParsePrivateKey(p.PrivateKey); err == nil {
-		public = fullBytes(key.KEM.Public())
+	} else {
+		key.KEM, err = suite.KEM.ParsePrivateKey(p.PrivateKey)
+		if err == nil {
+			public = fullBytes(key.KEM.Public())
+		}
 	}
 	if err != nil {
 		return key, fmt.Errorf("private_key: %w", err)

@@ -95,7 +95,8 @@ func isInput(name string) bool {
 }
 
 func (v *Vector) recordExports(s *edhoc.Session) (err error) {
-	if v.Exporter, err = s.Export(32768, nil, 40); err != nil {
+	v.Exporter, err = s.Export(32768, nil, 40)
+	if err != nil {
 		return err
 	}
 	before, err := s.OSCORE()

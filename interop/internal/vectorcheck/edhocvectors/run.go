@@ -79,7 +79,8 @@ func (v *Vector) players(profile edhoc.Profile) (players [2]*player, err error) 
 		if role == edhoc.Initiator {
 			config.GreaseSuites, config.Profiles = v.offers(profile)
 		}
-		if p.endpoint, err = edhoc.NewEndpoint(config); err != nil {
+		p.endpoint, err = edhoc.NewEndpoint(config)
+		if err != nil {
 			return players, fmt.Errorf("%v: %w", role, err)
 		}
 		players[role] = p
@@ -124,7 +125,8 @@ func (v *Vector) start(initiator, responder *player) error {
 		first, _ := initiator.Next(nil)
 		refusal, _ := responder.endpoint.Respond(nil).Next(first)
 		_, err := initiator.Next(refusal)
-		if initiator.Handshake = initiator.Retry(); initiator.Handshake == nil {
+		initiator.Handshake = initiator.Retry()
+		if initiator.Handshake == nil {
 			return fmt.Errorf("suites_i: the negotiation does not lead to suite %d: %w", v.Suite, err)
 		}
 	}

@@ -33,7 +33,8 @@ func (v *Vector) profile() (p edhoc.Profile, err error) {
 	if named, err := edhoc.ParseProfile(v.Profile); v.Live != nil && err == nil && named.Method.ID != v.Method {
 		method = named.Method.Name + "=" + method // The deployment had renumbered it.
 	}
-	if p.Method, err = edhoc.ParseMethod(method); err != nil {
+	p.Method, err = edhoc.ParseMethod(method)
+	if err != nil {
 		return p, unsupported("method %d", v.Method)
 	}
 	if len(v.SuitesI) == 0 || v.SuitesI[len(v.SuitesI)-1] != v.Suite {
@@ -44,7 +45,8 @@ func (v *Vector) profile() (p edhoc.Profile, err error) {
 		return p, err
 	}
 	// A number that is not assigned means something else in every implementation.
-	if p.Suite, err = edhoc.ParseSuite(strconv.FormatInt(v.Suite, 10)); err != nil || p.Suite.Name != strconv.FormatInt(v.Suite, 10) {
+	p.Suite, err = edhoc.ParseSuite(strconv.FormatInt(v.Suite, 10))
+	if err != nil || p.Suite.Name != strconv.FormatInt(v.Suite, 10) {
 		return p, unsupported("suite %d without its algorithms", v.Suite)
 	}
 	return p, nil

@@ -72,7 +72,8 @@ func (v *vector) identityKey() (*distibe.Key, error) {
 	}
 	partials := map[int]distibe.Partial{}
 	for i, h := range v.Holders {
-		if partials[h.Index], err = authority.Extract(h.Index, h.Share, v.Identity); err != nil {
+		partials[h.Index], err = authority.Extract(h.Index, h.Share, v.Identity)
+		if err != nil {
 			return nil, fmt.Errorf("holders[%d].share: %w", i, err)
 		}
 		if err := vectorcheck.Same(fmt.Sprintf("holders[%d].partial_key", i), partials[h.Index].Key, h.PartialKey); err != nil {

@@ -145,7 +145,8 @@ func (r *run) derive() error {
 		IDContext: r.IDContext, OmitIDContext: !r.Request.SendsKIDContext,
 		SenderID: r.ClientID, RecipientID: r.ServerID, Sequence: r.Request.Sequence,
 	}
-	if r.client, err = oscore.NewContext(cfg); err != nil {
+	r.client, err = oscore.NewContext(cfg)
+	if err != nil {
 		return err
 	}
 	cfg.SenderID, cfg.RecipientID, cfg.Sequence = r.ServerID, r.ClientID, r.firstServerSequence()
@@ -169,7 +170,8 @@ func (r *run) checkRequest() error {
 		return err
 	}
 	var ours message.Message
-	if ours, r.sent, err = r.client.ProtectRequest(plain); err != nil {
+	ours, r.sent, err = r.client.ProtectRequest(plain)
+	if err != nil {
 		return fmt.Errorf("unprotected: %w", err)
 	}
 	h, err := oscore.ParseHeader(ours)
@@ -185,7 +187,8 @@ func (r *run) checkRequest() error {
 	}
 
 	var verified message.Message
-	if verified, r.received, err = r.server.UnprotectRequest(recorded); err != nil {
+	verified, r.received, err = r.server.UnprotectRequest(recorded)
+	if err != nil {
 		return fmt.Errorf("protected: %w", err)
 	}
 	if _, _, err := r.server.UnprotectRequest(recorded); !errors.Is(err, oscore.ErrReplay) {

@@ -96,7 +96,8 @@ func (r *run) recordRequest(m message.Message) error {
 	if err != nil {
 		return err
 	}
-	if _, r.received, err = r.server.UnprotectRequest(protected); err != nil {
+	_, r.received, err = r.server.UnprotectRequest(protected)
+	if err != nil {
 		return err
 	}
 	r.partialIV = partialIV(&r.Request.Sequence)

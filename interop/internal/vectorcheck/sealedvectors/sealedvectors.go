@@ -109,19 +109,22 @@ func (v *Vector) check() error {
 // open fills in all that follows from the object and a key. Package abe shows no
 // content key, so that is derived here and must open the first chunk.
 func (v *Vector) open(key abe.UserKey) (err error) {
-	if v.Content, err = abe.OpenBytes(v.Object, key); err != nil {
+	v.Content, err = abe.OpenBytes(v.Object, key)
+	if err != nil {
 		return err
 	}
 	h, err := abe.ReadHeader(bytes.NewReader(v.Object))
 	if err != nil {
 		return err
 	}
-	if v.Secret, err = key.Decapsulate(h.Encapsulation()); err != nil {
+	v.Secret, err = key.Decapsulate(h.Encapsulation())
+	if err != nil {
 		return err
 	}
 	digest := sha256.Sum256(v.Object[:len(h.Bytes())])
 	v.HeaderHash = digest[:]
-	if v.ContentKey, err = hkdf.Key(sha256.New, v.Secret, v.HeaderHash, "tarn sealed content", 32); err != nil {
+	v.ContentKey, err = hkdf.Key(sha256.New, v.Secret, v.HeaderHash, "tarn sealed content", 32)
+	if err != nil {
 		return err
 	}
 	block, err := aes.NewCipher(v.ContentKey)
