@@ -31,7 +31,8 @@ type Restorable interface {
 }
 
 // A Registrar is a master key that keeps something for each holder, as Covercrypt does
-// to trace keys. Its Issue registers the grant first.
+// to trace keys. Its Issue registers the grant first. An authority registers all its
+// holders ahead, so that their fetches need not store the master key again.
 type Registrar interface {
 	MasterKey
 	// Register records what issuing for the grant would, and makes no key. Until the

@@ -8,6 +8,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -464,6 +465,37 @@ func (w *world) formatted(r *Request) *Response {
 		resp.Options.SetUint(ContentFormat, uint32(item[0]))
 	}
 	return resp
+}
+
+// A countedBody counts how often bodies are closed.
+type countedBody struct {
+	io.Reader
+	closed *atomic.Int32
+}
+
+func (b countedBody) Close() error {
+	b.closed.Add(1)
+	return nil
+}
+
+func TestBodyInAnotherFormatIsClosedOnce(t *testing.T) {
+	simulate(t, "classic", func(w *world) {
+		var closed atomic.Int32
+		srv := w.serve(&Server{Handler: HandlerFunc(func(r *Request) *Response {
+			resp := w.formatted(r)
+			resp.Body = countedBody{resp.Body, &closed}
+			return resp
+		})})
+		w.shelf.set("/x", []byte("a"))
+		p := w.raw(rawAddress).handshake()
+		p.observe("a")
+		w.shelf.set("/x", []byte("b"))
+		p.acknowledge(p.next())
+		w.wantObservers(srv, 0)
+		if closed.Load() != 2 {
+			w.Errorf("two bodies were closed %d times", closed.Load())
+		}
+	})
 }
 
 func TestAnotherContentFormatEndsARegistration(t *testing.T) {

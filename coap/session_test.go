@@ -346,3 +346,14 @@ func TestLogsHoldNoSecretAndNoRawName(t *testing.T) {
 		}
 	})
 }
+
+func TestFailedHandshakeIsLoggedAsAWarning(t *testing.T) {
+	simulate(t, "classic", func(w *world) {
+		var log bytes.Buffer
+		w.serve(&Server{Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))})
+		w.raw(rawAddress).ask(edhocRequest([]byte{coapmsg.PrefixMessage1, 0}))
+		if !strings.Contains(log.String(), "handshake failed") {
+			w.Errorf("the log has %q", log.String())
+		}
+	})
+}

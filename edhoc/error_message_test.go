@@ -40,3 +40,9 @@ func TestErrorMessagesAreThoseOfVersion1(t *testing.T) {
 		}
 	}
 }
+
+func TestNegativeErrorCodeIsAnError(t *testing.T) {
+	if e, ok := ParseErrorMessage([]byte{0x20, 0xf6}); !ok || e.Code != -1 {
+		t.Errorf("got %v, %v", e, ok)
+	}
+}

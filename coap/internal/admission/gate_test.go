@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"bytes"
 	"encoding/hex"
 	"log/slog"
 	"net/netip"
@@ -51,7 +52,12 @@ func (*bench) Serve(*session.Inbound, *messaging.Request, message.Message) (bool
 
 func simulate(t *testing.T, test func(*bench)) {
 	t.Helper()
-	p, log := coaptest.NewPair("classic"), slog.New(slog.DiscardHandler)
+	simulateProfile(t, "classic", test)
+}
+
+func simulateProfile(t *testing.T, profile string, test func(*bench)) {
+	t.Helper()
+	p, log := coaptest.NewPair(profile), slog.New(slog.DiscardHandler)
 	synctest.Test(t, func(t *testing.T) {
 		b := &bench{T: t, Pair: p, network: nettest.NewNetwork(nettest.Faults{})}
 		b.wire = b.network.Record()
@@ -137,32 +143,57 @@ func TestHandshakesUnderWayAreServedFirst(t *testing.T) {
 	})
 }
 
-func TestReplyIsKeptUntilTheNextMessageShowsThatItArrived(t *testing.T) {
-	simulate(t, func(b *bench) {
-		h, opening := b.opening()
-		// repeat sends message_1 under one message ID, and counts the answers.
-		repeat := func() int {
-			before, _ := b.answers(port(1))
-			b.nextID = 0
-			b.send(port(1), opening)
-			b.serveAll()
-			after, _ := b.answers(port(1))
-			return len(after) - len(before)
-		}
-		if first, second := repeat(), repeat(); first != 1 || second != 1 {
-			t.Fatalf("message_1 got %d answers, and its duplicate %d", first, second)
-		}
-		answers, _ := b.answers(port(1))
-		message3 := must.Get(h.Next(answers[0].Payload))
-		id, _ := h.PeerConnID()
-		b.send(port(1), edhocRequest(edhoc.AppendConnID(nil, id), message3))
-		b.serveAll()
+// exchange sends an EDHOC message from port 1 under a message ID, and returns the answer's payload.
+func (b *bench) exchange(id int32, m message.Message) []byte {
+	before, _ := b.answers(port(1))
+	b.nextID = id
+	b.send(port(1), m)
+	b.serveAll()
+	after, _ := b.answers(port(1))
+	if len(after) != len(before)+1 {
+		b.Fatalf("request %d got %d answers", id, len(after)-len(before))
+	}
+	return after[len(before)].Payload
+}
 
-		if got, want := b.gate.replies.Bytes(), 2*replyMemory+coapmsg.Size(message.Message{}); got != want {
-			t.Errorf("the replies take %d bytes, and without message_2 would take %d", got, want)
+func following(h *edhoc.Handshake, answer []byte) message.Message {
+	msg := must.Get(h.Next(answer))
+	id, _ := h.PeerConnID()
+	return edhocRequest(edhoc.AppendConnID(nil, id), msg)
+}
+
+func TestReplyIsKeptUntilTheNextMessageShowsThatItArrived(t *testing.T) {
+	simulateProfile(t, "pq-kem", func(b *bench) {
+		h, request := b.opening()
+		answer := b.exchange(0, request)
+		for id := range int32(2) {
+			if again := b.exchange(id, request); !bytes.Equal(again, answer) {
+				t.Fatalf("the duplicate of request %d got another answer", id)
+			}
+			next := following(h, answer)
+			answer = b.exchange(id+1, next)
+			if late := b.exchange(id, request); !bytes.Equal(late, superseded.Payload) {
+				t.Errorf("a late duplicate of request %d got %x", id, late)
+			}
+			request = next
 		}
-		if late := repeat(); late != 0 || b.gate.Handshakes() != 0 {
-			t.Errorf("a late duplicate got %d answers, and opened %d handshakes", late, b.gate.Handshakes())
+		if got, want := b.gate.replies.Bytes(), 3*replyMemory+coapmsg.Size(message.Message{}); got != want || b.gate.Handshakes() != 0 {
+			t.Errorf("the replies take %d bytes in place of %d, and %d handshakes are open", got, want, b.gate.Handshakes())
+		}
+	})
+}
+
+// Under method kem message_2 has no MAC, so it does not show that its sender has message_1.
+func TestMessageThatProvesNothingFreesNoReply(t *testing.T) {
+	simulateProfile(t, "pq-kem", func(b *bench) {
+		b.gate.cfg.Reverse = true
+		trigger := edhocRequest(nil, nil)
+		b.exchange(0, trigger)
+		b.gate.accounts.Values()[0].prove() // or else message_1 would be withheld
+		message1 := b.exchange(1, trigger)
+		b.exchange(2, following(b.Sensor.Respond(nil).Reversed(), message1))
+		if again := b.exchange(1, trigger); !bytes.Equal(again, message1) {
+			t.Errorf("the duplicate got %x", again)
 		}
 	})
 }

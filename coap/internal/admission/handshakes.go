@@ -51,7 +51,7 @@ type handshake struct {
 	id       []byte // our connection identifier, until a session takes it over
 	messages int    // so far, both ways
 	reverse  bool
-	answered uint64 // the digest of the request that our latest message answers
+	answered uint64 // the digest of the latest request
 }
 
 // memory is about what a handshake holds after taking one message and making

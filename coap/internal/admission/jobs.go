@@ -12,11 +12,12 @@ import (
 	"github.com/tarn/tarn/coap/internal/quota"
 	"github.com/tarn/tarn/coap/internal/session"
 	"github.com/tarn/tarn/coap/internal/transfer"
+	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
 // A reply is the answer to an unauthenticated request, for its duplicates. It is
-// nil until there is one, and once the peer has shown that it has it.
+// nil until there is one.
 type reply = atomic.Pointer[message.Message]
 
 // replyMemory is what a reply costs besides its encoding.
@@ -166,11 +167,15 @@ func (g *Gate) serve(j *job) (message.Message, bool) {
 	return resp, false
 }
 
-// dropReply frees a reply that is known to have arrived. Its entry stays, so that a late
-// duplicate of the request is still known for one, and is ignored.
+// superseded takes the place of a reply that is known to have arrived. The sender of a late
+// duplicate no longer waits for it. One that has restarted with the same message ID does, and
+// learns that it must start again.
+var superseded = edhocResponse(codes.BadRequest, edhoc.ErrorMessage(coapmsg.DiagnosticUnknownHandshake))
+
+// dropReply frees a reply. Its entry stays, so that a duplicate opens no second handshake.
 func (g *Gate) dropReply(digest uint64) {
 	if r, ok := g.replies.Peek(digest); ok {
-		r.Store(nil)
+		r.Store(&superseded)
 		g.replies.Resize(digest, replyMemory)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 
 	"github.com/tarn/tarn/coap/internal/event"
+	"github.com/tarn/tarn/coap/internal/exchange"
+	"github.com/tarn/tarn/coap/internal/session"
 	"github.com/tarn/tarn/coap/internal/transfer"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
@@ -47,14 +49,15 @@ func TestEitherKeyCancelsAndNothingIsLeft(t *testing.T) {
 		"another peer with the token":    {newObserver(2, "other", "here", "a"), false},
 		"another token":                  {newObserver(1, "sensor", "here", "b"), false},
 	} {
-		table, _ := newTable()
-		o := newObserver(1, "sensor", "here", "a")
+		server := NewServer(Config{})
+		table, o := &server.table, newObserver(1, "sensor", "here", "a")
+		o.server, o.call, o.latest = server, &exchange.Call{Session: new(session.Inbound)}, new(representation)
 		table.add(o, 1)
 		table.cancel(c.by.bySession, c.by.byAddress)
 		if cancelled := o.ctx.Err() != nil; cancelled != c.cancels {
 			t.Errorf("%s: cancelled is %v", name, cancelled)
 		}
-		table.remove(o) // as every observer does when it ends
+		o.end()
 		if table.all.Len() != 0 || len(table.byAddress) != 0 {
 			t.Errorf("%s: %d observers are still listed, and %d by address", name, table.all.Len(), len(table.byAddress))
 		}

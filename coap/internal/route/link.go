@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"sync/atomic"
 	"time"
 
@@ -119,10 +118,6 @@ func (r *Route) closeRetired(l *link) {
 func (r *Route) callersSocket() bool { return r.hop.scheme == schemeUDP && r.cfg.DialPacket != nil }
 
 func (r *Route) dial(ctx context.Context, old *link) (*messaging.Conn, error) {
-	if ip, err := netip.ParseAddr(r.hop.host); err == nil && r.hop.scheme == schemeUDP && !r.callersSocket() {
-		// With no name to look up and nothing to send, there is nothing to wait for.
-		return r.dialed(net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(ip, r.hop.port))))
-	}
 	// This is long enough for a few SYNs or DNS queries to be lost.
 	ctx, cancel := context.WithTimeoutCause(ctx, max(15*r.Timers().AckTimeout, 10*time.Second), messaging.ErrTimeout)
 	defer cancel()
@@ -137,7 +132,11 @@ func (r *Route) dial(ctx context.Context, old *link) (*messaging.Conn, error) {
 		return r.dialSerial(ctx, old)
 	}
 	if !r.callersSocket() {
-		return r.dialed(new(net.Dialer).DialContext(ctx, "udp", r.hop.address()))
+		conn, err := new(net.Dialer).DialContext(ctx, "udp", r.hop.address())
+		if err != nil {
+			return nil, err
+		}
+		return messaging.Dialed(conn.(*net.UDPConn), conn.RemoteAddr(), r.cfg.Messaging), nil
 	}
 	pc, peer, err := r.cfg.DialPacket(ctx, r.hop.address())
 	if err != nil {
@@ -147,14 +146,6 @@ func (r *Route) dial(ctx context.Context, old *link) (*messaging.Conn, error) {
 		return nil, errors.New("DialPacket gave the same local address again")
 	}
 	return messaging.Dialed(pc, peer, r.cfg.Messaging), nil
-}
-
-// dialed takes the result of dialling a UDP address.
-func (r *Route) dialed(conn net.Conn, err error) (*messaging.Conn, error) {
-	if err != nil {
-		return nil, err
-	}
-	return messaging.Dialed(conn.(*net.UDPConn), conn.RemoteAddr(), r.cfg.Messaging), nil
 }
 
 func (r *Route) dialSerial(ctx context.Context, old *link) (*messaging.Conn, error) {

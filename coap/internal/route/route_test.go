@@ -147,3 +147,11 @@ func TestNoWindowThroughAProxy(t *testing.T) {
 		}
 	}
 }
+
+func TestRoomAllowsForTheOptionsThatNameTheServer(t *testing.T) {
+	room := func(server string) int { return must.Get(New(t.Context(), server, Config{})).Fit().Room }
+	const uriHost = 1 + len("gateway")
+	if byAddress, byName := room("coap://192.0.2.1"), room("coap://gateway"); byAddress-byName != uriHost {
+		t.Errorf("there is room for %d bytes by address, and for %d by name", byAddress, byName)
+	}
+}

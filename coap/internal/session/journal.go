@@ -34,7 +34,7 @@ type journal struct {
 }
 
 // holders has the journal that each record in use belongs to. Two clients that
-// resumed one session would keep replacing each other's keys. Names are random,
+// resumed one session would keep replacing each other's keys. Names are unique,
 // so one table serves every store.
 var holders = struct {
 	sync.Mutex
@@ -105,7 +105,8 @@ func (j *journal) schedule() {
 // After a write the journal rests for a multiple of the time that it took, so that
 // a busy server spends a small share of its time on few, large writes. It rests even
 // if nothing is pending: on one core, nothing can arrive while a sync holds the thread.
-// A crash may lose the newest sessions, at the price of a handshake each.
+// A crash may lose the newest sessions, at the price of a handshake each, and bring back
+// those that have just ended, unless their end was flushed.
 const (
 	restFactor   = 9
 	shortestRest = 100 * time.Millisecond

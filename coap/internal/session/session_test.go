@@ -121,21 +121,24 @@ func TestKeysLastUntilTheyChange(t *testing.T) {
 	}
 }
 
+// The slower the disk, the longer it rests, but never for more than a second.
 func TestBusyJournalMakesFewWrites(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		store := &mapStore{records: map[string][]byte{}, delay: 10 * time.Millisecond}
-		j := newJournal(store, slog.New(slog.DiscardHandler))
-		for n := range 1000 {
-			j.put(fmt.Sprint(n), []byte{1})
-			time.Sleep(time.Millisecond)
-		}
-		time.Sleep(time.Second)
-		synctest.Wait()
-		if len(store.records) != 1000 || store.saves > 12 {
-			t.Errorf("%d records were stored in %d writes", len(store.records), store.saves)
-		}
-		must.Do(j.close())
-	})
+	for delay, most := range map[time.Duration]int{10 * time.Millisecond: 12, 50 * time.Millisecond: 4, 400 * time.Millisecond: 2} {
+		synctest.Test(t, func(t *testing.T) {
+			store := &mapStore{records: map[string][]byte{}, delay: delay}
+			j := newJournal(store, slog.New(slog.DiscardHandler))
+			for n := range 1000 {
+				j.put(fmt.Sprint(n), []byte{1})
+				time.Sleep(time.Millisecond)
+			}
+			time.Sleep(time.Second)
+			synctest.Wait()
+			if len(store.records) != 1000 || store.saves > most {
+				t.Errorf("at %v a write, %d records were stored in %d", delay, len(store.records), store.saves)
+			}
+			must.Do(j.close())
+		})
+	}
 }
 
 // On one core no change arrives during a write, however many follow it.

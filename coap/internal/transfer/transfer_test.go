@@ -260,3 +260,15 @@ func TestOuterBlocksAreSmallestWhereThereIsNoRoom(t *testing.T) {
 		t.Errorf("got %d bytes, %v", len(m.Payload), err)
 	}
 }
+
+func TestOuterResponseInOneMessageHasTheLimitToo(t *testing.T) {
+	for size, fits := range map[int]bool{10: true, 11: false} {
+		o := NewOuter(message.Message{Code: codes.POST}, 10)
+		if _, err := o.Next(Fit{BlockSize: 64, Room: 1232}); err != nil {
+			t.Fatal(err)
+		}
+		if done, err := o.Accept(message.Message{Code: codes.Changed, Payload: make([]byte, size)}); done != fits || (err == nil) != fits {
+			t.Errorf("%d bytes: done is %v, with %v", size, done, err)
+		}
+	}
+}
