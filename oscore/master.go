@@ -2,6 +2,8 @@ package oscore
 
 import (
 	"bytes"
+	"cmp"
+	"crypto"
 	"crypto/hmac"
 	"crypto/sha256"
 	"errors"
@@ -32,14 +34,26 @@ type Master struct {
 	// one derived for each try.
 	forged atomic.Uint64
 
-	mu  sync.Mutex // guards the rest
-	cfg Config
+	inputs masterInputs
+
+	mu     sync.Mutex // guards the rest
+	secret []byte     // nil once it has been erased
 	// hmacKey is K_HMAC of Appendix B.2.1. It lets a server recognise each R2 that
 	// it has sent since the last run was completed, and so keep nothing for a
 	// request #1, which anyone may replay.
 	hmacKey []byte
 	// forgedBeforeKey is the count of forgeries when hmacKey was made.
 	forgedBeforeKey uint64
+}
+
+// masterInputs are the other fields of a [Config] that its contexts have in common.
+type masterInputs struct {
+	salt, senderID, recipientID []byte
+	aead                        Algorithm
+	hash                        crypto.Hash
+	replayWindow                int
+	omitIDContext               bool
+	keyLog                      func(Config)
 }
 
 const (
@@ -57,19 +71,28 @@ var errErased = errors.New("oscore: the Master Secret has been erased")
 // fields that describe earlier use.
 func NewMaster(cfg Config) (*Master, error) {
 	m := newMaster(&cfg)
-	if err := m.cfg.check(); err != nil {
+	cfg = m.config(nil)
+	if err := cfg.check(); err != nil {
 		return nil, fmt.Errorf("oscore: %w", err)
 	}
 	return m, nil
 }
 
 func newMaster(cfg *Config) *Master {
-	return &Master{cfg: Config{
-		MasterSecret: bytes.Clone(cfg.MasterSecret), MasterSalt: bytes.Clone(cfg.MasterSalt),
-		SenderID: bytes.Clone(cfg.SenderID), RecipientID: bytes.Clone(cfg.RecipientID),
-		OmitIDContext: cfg.OmitIDContext, AEAD: cfg.AEAD, Hash: cfg.Hash, ReplayWindow: cfg.ReplayWindow,
-		UnsafeKeyLog: cfg.UnsafeKeyLog,
+	return &Master{secret: bytes.Clone(cfg.MasterSecret), inputs: masterInputs{
+		salt: bytes.Clone(cfg.MasterSalt), senderID: bytes.Clone(cfg.SenderID), recipientID: bytes.Clone(cfg.RecipientID),
+		aead: cfg.AEAD, hash: cfg.Hash, replayWindow: cfg.ReplayWindow, omitIDContext: cfg.OmitIDContext,
+		keyLog: cfg.UnsafeKeyLog,
 	}}
+}
+
+// config describes the context with that ID Context. It is called with m.mu held.
+func (m *Master) config(idContext []byte) Config {
+	in := &m.inputs
+	return Config{
+		MasterSecret: m.secret, MasterSalt: in.salt, SenderID: in.senderID, RecipientID: in.recipientID,
+		IDContext: idContext, OmitIDContext: in.omitIDContext, AEAD: in.aead, Hash: in.hash, ReplayWindow: in.replayWindow,
+	}
 }
 
 // Master returns what new contexts with the same peer are derived from. It is nil
@@ -78,7 +101,7 @@ func (c *Context) Master() *Master { return c.master }
 
 // Format prints the IDs and the algorithm, and no secret, whatever the verb.
 func (m *Master) Format(f fmt.State, _ rune) {
-	fmt.Fprintf(f, "oscore.Master{sender %x, recipient %x, %s}", m.cfg.SenderID, m.cfg.RecipientID, m.cfg.aead().Name)
+	fmt.Fprintf(f, "oscore.Master{sender %x, recipient %x, %v}", m.inputs.senderID, m.inputs.recipientID, cmp.Or(m.inputs.aead, defaultAEAD))
 }
 
 // Erase overwrites the Master Secret. The contexts that exist go on working, and
@@ -86,8 +109,8 @@ func (m *Master) Format(f fmt.State, _ rune) {
 func (m *Master) Erase() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	clear(m.cfg.MasterSecret)
-	m.cfg.MasterSecret = nil
+	clear(m.secret)
+	m.secret = nil
 }
 
 // Begin returns the context for a client's request #1 (step 1). The server does
@@ -231,11 +254,10 @@ func (m *Master) takeFirstResponse(x *ClientExchange, response message.Message, 
 
 // derive is called with m.mu held.
 func (m *Master) derive(idContext []byte) (*Context, error) {
-	if m.cfg.MasterSecret == nil {
+	if m.secret == nil {
 		return nil, errErased
 	}
-	cfg := m.cfg
-	cfg.IDContext = idContext
+	cfg := m.config(idContext)
 	c, err := newContext(&cfg, newSequence(0, nil))
 	if err != nil {
 		return nil, fmt.Errorf("oscore: %w", err)
@@ -249,9 +271,8 @@ func (m *Master) adopt(c *Context) { c.master, c.forged = m, &m.forged }
 
 // log is called with m.mu held.
 func (m *Master) log(c *Context) {
-	if cfg := m.cfg; cfg.UnsafeKeyLog != nil {
-		cfg.IDContext, cfg.UnsafeKeyLog = c.idContext, nil
-		m.cfg.UnsafeKeyLog(cfg)
+	if m.inputs.keyLog != nil {
+		m.inputs.keyLog(m.config(c.idContext))
 	}
 }
 

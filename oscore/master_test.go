@@ -225,7 +225,7 @@ func TestMasterKeepsItsSecret(t *testing.T) {
 	if text := fmt.Sprintf("%v %+v %#v", m, m, m); strings.Contains(text, "MasterSecret") || !strings.Contains(text, "sender 01") {
 		t.Errorf("printed %s", text)
 	}
-	secret := m.cfg.MasterSecret
+	secret := m.secret
 	m.Erase()
 	if _, err := m.Begin(); err == nil || bytes.Count(secret, []byte{0}) != len(secret) {
 		t.Errorf("after Erase: %v, and the secret is %x", err, secret)
