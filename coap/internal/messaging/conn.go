@@ -31,8 +31,9 @@ type Config struct {
 type transport interface {
 	// receive delivers incoming messages to the Conn until it fails.
 	receive(*Conn) error
-	encode(message.Message) ([]byte, error)
-	// send never waits for the peer.
+	// encode uses the array of room, if that is long enough.
+	encode(room []byte, m message.Message) ([]byte, error)
+	// send never waits for the peer, and does not keep data.
 	send(data []byte, to Remote) error
 	// awaitRoom waits until the peer has taken most of what was sent.
 	awaitRoom()
@@ -162,6 +163,17 @@ func (c *Conn) refused() {
 		x.inbox.deliver(&Arrival{Message: message.Message{Type: message.Unset}})
 	}
 }
+
+// sized returns n bytes, in room if it has them.
+func sized(room []byte, n int) []byte {
+	if cap(room) < n {
+		return make([]byte, n)
+	}
+	return room[:n]
+}
+
+// sendBuffers are for messages that are sent once, and not kept.
+var sendBuffers = newBuffers(baseMessageSize + 128)
 
 // maxOptions bounds what a message can cost. Few options travel outside OSCORE.
 const maxOptions = 64

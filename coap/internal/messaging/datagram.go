@@ -109,8 +109,8 @@ func (d *datagrams) deliver(c *Conn, data []byte, from Remote) {
 	}
 }
 
-func (d *datagrams) encode(m message.Message) ([]byte, error) {
-	data := make([]byte, coapmsg.Size(m))
+func (d *datagrams) encode(room []byte, m message.Message) ([]byte, error) {
+	data := sized(room, coapmsg.Size(m))
 	n, err := coder.DefaultCoder.Encode(m, data)
 	if err != nil {
 		return nil, err

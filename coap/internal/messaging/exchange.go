@@ -57,7 +57,7 @@ type Exchange struct {
 func (r Remote) Start(m message.Message, id uint16, roundTrip time.Duration) (*Exchange, error) {
 	c := r.conn
 	m.Type, m.MessageID = message.Confirmable, int32(id)
-	data, err := c.transport.encode(m)
+	data, err := c.transport.encode(nil, m)
 	if err != nil {
 		return nil, err
 	}

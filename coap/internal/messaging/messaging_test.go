@@ -53,7 +53,7 @@ func TestSizeBoundsBothEncodings(t *testing.T) {
 		if want, _ := coder.DefaultCoder.Size(m); coapmsg.Size(m) < want || coapmsg.Size(m) > want+1 {
 			t.Fatalf("Size is %d for %d bytes", coapmsg.Size(m), want)
 		}
-		if _, err := new(stream).encode(m); err != nil {
+		if _, err := new(stream).encode(nil, m); err != nil {
 			t.Fatal(err)
 		}
 	})

@@ -28,7 +28,9 @@ func (p *Pipeline) Send(m message.Message, id uint16) {
 	g.register(p.to, m, p.inbox)
 	p.Forget(m.Token)
 	p.open[g.token] = g
-	if data, err := p.to.conn.transport.encode(m); err == nil {
+	buffer := sendBuffers.Get().(*[]byte)
+	defer sendBuffers.Put(buffer)
+	if data, err := p.to.conn.transport.encode(*buffer, m); err == nil {
 		_ = p.to.write(data) // A failure is a loss, or else Receive reports it.
 	}
 }

@@ -137,7 +137,9 @@ func (r Remote) sendEmpty(t message.Type, id int32) {
 }
 
 func (r Remote) send(m message.Message) {
-	data, _ := r.conn.transport.encode(m) // What cannot be encoded is lost.
+	buffer := sendBuffers.Get().(*[]byte)
+	defer sendBuffers.Put(buffer)
+	data, _ := r.conn.transport.encode(*buffer, m) // What cannot be encoded is lost.
 	r.SendEncoded(data)
 }
 
@@ -210,22 +212,31 @@ func (r *Request) Confirmable() bool {
 //
 // A non-confirmable response has the request's message ID. The peer does not repeat
 // those, so they are unique for its address (RFC 7252, Section 4.4) with no state here.
-func (r *Request) Reply(m message.Message) { r.From.SendEncoded(r.EncodeReply(m, r.MessageID)) }
+func (r *Request) Reply(m message.Message) {
+	if r.address(&m, r.MessageID) {
+		r.From.send(m)
+	}
+}
 
 // EncodeReply returns what Reply would send, or nil if that is nothing. A
 // non-confirmable response gets the given ID.
 func (r *Request) EncodeReply(m message.Message, id int32) []byte {
+	if !r.address(&m, id) {
+		return nil
+	}
+	data, _ := r.From.conn.transport.encode(nil, m) // What cannot be encoded is lost.
+	return data
+}
+
+// address gives a response its header, and reports whether there is anything to send.
+func (r *Request) address(m *message.Message, id int32) bool {
 	if m.Code != codes.Empty {
 		m.Token = r.Token
 	}
-	switch {
-	case r.Confirmable():
+	if r.Confirmable() {
 		m.Type, m.MessageID = message.Acknowledgement, r.MessageID
-	case m.Code != codes.Empty:
-		m.Type, m.MessageID = message.NonConfirmable, id
-	default:
-		return nil
+		return true
 	}
-	data, _ := r.From.conn.transport.encode(m) // What cannot be encoded is lost.
-	return data
+	m.Type, m.MessageID = message.NonConfirmable, id
+	return m.Code != codes.Empty
 }

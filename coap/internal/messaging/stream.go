@@ -178,8 +178,8 @@ func (c *Conn) noteFrame(length int) {
 	}
 }
 
-func (s *stream) encode(m message.Message) ([]byte, error) {
-	data := make([]byte, coapmsg.Size(m)+2) // The header is at most two bytes longer.
+func (s *stream) encode(room []byte, m message.Message) ([]byte, error) {
+	data := sized(room, coapmsg.Size(m)+2) // The header is at most two bytes longer.
 	n, err := coder.DefaultCoder.Encode(m, data)
 	if err != nil {
 		return nil, err

@@ -33,6 +33,7 @@ type handshake struct {
 	began     time.Time
 	message1  []byte           // the server's, in the reverse flow
 	peer      messaging.Remote // zero until a socket is open
+	payload   []byte           // of the request that is being delivered
 	messages  int              // so far, both ways
 	splitURI  bool             // a proxy has refused Proxy-Uri
 	spellPath bool             // the server has refused Uri-Path-Abbrev

@@ -70,11 +70,13 @@ func refusesAbbreviation(resp message.Message, err error) bool {
 func (h *handshake) deliverTo(ctx context.Context, resource message.Options, msg []byte) (message.Message, error) {
 	req := message.Message{Code: codes.POST, Options: resource}
 	if msg != nil {
-		prefix := []byte{coapmsg.PrefixMessage1}
 		if id, ok := h.serverID(); ok {
-			prefix = edhoc.AppendConnID(nil, id)
+			h.payload = edhoc.AppendConnID(h.payload[:0], id)
+		} else {
+			h.payload = append(h.payload[:0], coapmsg.PrefixMessage1)
 		}
-		req.Payload = slices.Concat(prefix, msg)
+		h.payload = append(h.payload, msg...)
+		req.Payload = h.payload
 		req.Options = coapmsg.SetUint(req.Options, message.ContentFormat, coapmsg.FormatPrefixedEDHOC)
 	}
 	if h.route.Proxied() {
