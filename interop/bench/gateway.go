@@ -40,10 +40,11 @@ func handshakeRateRows(r *runner, profile, dir string) {
 	for i, cores := range []string{"one core", "two cores"} {
 		runtime.GOMAXPROCS(i + 1)
 		name := fmt.Sprintf("%s handshakes over UDP, stored, both sides on %s", profile, cores)
-		// The two take turns, as the machine's speed drifts.
+		// The two take turns, as the machine's speed drifts. A turn is long enough that
+		// nearly all of its sessions are stored within it.
 		var overUDP, inMemory []float64
 		for range 5 {
-			overUDP = append(overUDP, s.visit(r.scaled(500)))
+			overUDP = append(overUDP, s.visit(r.scaled(2000)))
 			inMemory = append(inMemory, r.interleave(200*time.Millisecond, func() { p.handshake(nil) })[0].perSecond().Median())
 		}
 		row := Row{Name: name, Value: sampled(overUDP...), Unit: "/s"}

@@ -19,6 +19,7 @@ type site struct {
 	ctx      context.Context
 	server   *coap.Server
 	udp, tcp net.Addr
+	servers  []string // the URL of udp
 	sensor   *edhoc.Endpoint
 }
 
@@ -40,13 +41,13 @@ func newSite(ctx context.Context, profile string, server *coap.Server) *site {
 	// If either ends early, the requests to it fail.
 	go func() { _ = server.Serve(socket) }()
 	go func() { _ = server.ServeTCP(listener) }()
-	return &site{ctx, server, socket.LocalAddr(), listener.Addr(), endpoints[0]}
+	return &site{ctx, server, socket.LocalAddr(), listener.Addr(), []string{"coap://" + socket.LocalAddr().String()}, endpoints[0]}
 }
 
 func (s *site) close() { check(s.server.Close()) }
 
 func (s *site) client() *coap.Client {
-	return &coap.Client{Servers: []string{"coap://" + s.udp.String()}, EDHOC: s.sensor}
+	return &coap.Client{Servers: s.servers, EDHOC: s.sensor}
 }
 
 // visit has count clients, a few at a time, each make a session from a socket of
