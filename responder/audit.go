@@ -25,18 +25,19 @@ func (s Storage) Audit(ctx context.Context) (gateway.Tally, error) {
 	return s.with(ctx, mustExist, func(objects gateway.Store) (gateway.Tally, error) { return audit(ctx, objects) })
 }
 
-func audit(ctx context.Context, objects gateway.Store) (gateway.Tally, error) {
-	tally, err := gateway.Check(ctx, objects)
-	incomplete, damaged := errors.AsType[*gateway.IncompleteError](err)
-	auditor, ok := objects.(interface {
+func audit(ctx context.Context, objects gateway.Store) (_ gateway.Tally, err error) {
+	var found []gateway.Omission
+	if auditor, ok := objects.(interface {
 		Audit(context.Context) ([]gateway.Omission, error)
-	})
-	if !ok || err != nil && !damaged {
-		return tally, err
+	}); ok {
+		// This comes first, as it can say why nothing may be read.
+		if found, err = auditor.Audit(ctx); err != nil {
+			return gateway.Tally{}, err
+		}
 	}
-	found, err := auditor.Audit(ctx)
-	if damaged {
-		found = append(incomplete.Omissions, found...)
+	tally, err := gateway.Check(ctx, objects)
+	if incomplete, damaged := errors.AsType[*gateway.IncompleteError](err); damaged {
+		found, err = append(incomplete.Omissions, found...), nil
 	}
 	if err == nil && len(found) > 0 {
 		err = &gateway.IncompleteError{Omissions: found}
@@ -46,7 +47,8 @@ func audit(ctx context.Context, objects gateway.Store) (gateway.Tally, error) {
 
 // Repair gives up what is damaged, and returns what that was. A state folder is rebuilt, while
 // no responder has it open, and its old files go to the folder aside. In a fleet, Repair frees
-// the names that cannot be deleted, and counts each owner's usage again.
+// the names that cannot be deleted, counts each owner's usage again, and goes on without writes that
+// the stream has lost.
 func (s Storage) Repair(ctx context.Context) (aside string, lost []gateway.Omission, err error) {
 	if err := s.validate(); err != nil {
 		return "", nil, err

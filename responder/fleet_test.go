@@ -5,6 +5,7 @@ package responder
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -19,6 +20,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tarn/tarn/coap"
 	"github.com/tarn/tarn/gateway"
@@ -253,6 +255,26 @@ func TestGatewayWithoutItsStoreIsNotReady(t *testing.T) {
 	if ready, live := status("/readyz"), status("/healthz"); ready != http.StatusServiceUnavailable || live != http.StatusOK {
 		t.Errorf("/readyz is %d and /healthz %d", ready, live)
 	}
+}
+
+func TestGatewayRefusesAStreamThatHasLostWritesUntilARepair(t *testing.T) {
+	ctx, node, site := t.Context(), natstest.Single(t), newSite(t, 1)
+	c := site.fleetConfig()
+	c.Objects, c.NATS.Replicas = node.ClientURL(), 1
+	r := must.Get(Start(ctx, optionsOf(&c)))
+	must.Get(bodyOf(site.client(0, r.URLs[0][0]).Put(ctx, "/objects/x", strings.NewReader("72"))))
+	must.Succeed(t, r.Close())
+	must.Succeed(t, must.Get(must.Get(natsjs.New(natstest.Connect(t, node))).Stream(ctx, "TARN")).Purge(ctx))
+
+	_, startErr := Start(ctx, optionsOf(&c))
+	_, auditErr := c.Audit(ctx)
+	if !errors.Is(startErr, gateway.ErrDamaged) || !errors.Is(auditErr, gateway.ErrDamaged) {
+		t.Fatalf("the start gives %v, and the check %v", startErr, auditErr)
+	}
+	if _, lost, err := c.Repair(ctx); err != nil || len(lost) != 1 {
+		t.Errorf("the repair gave up %q, with %v", lost, err)
+	}
+	must.Succeed(t, must.Get(Start(ctx, optionsOf(&c))).Close())
 }
 
 // BenchmarkGateways has 64 devices send 100-byte requests over UDP, each

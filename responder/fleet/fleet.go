@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -69,6 +71,14 @@ func (s natsStore) Close() error {
 	return s.Objects.Close()
 }
 
+// witnessIn returns no path if there is no state folder, as a restore needs none.
+func witnessIn(state string) string {
+	if _, err := os.Stat(state); err != nil {
+		return ""
+	}
+	return filepath.Join(state, "stream.witness")
+}
+
 // Connect implements [responder.Connector].
 func (Connector) Connect(ctx context.Context, s responder.Storage, create bool, log *slog.Logger) (responder.Store, error) {
 	options, err := files(s.NATS).options()
@@ -86,6 +96,7 @@ func (Connector) Connect(ctx context.Context, s responder.Storage, create bool, 
 	}
 	objects, err := jetstream.Open(ctx, conn, jetstream.Config{
 		Stream: s.NATS.Stream, Replicas: s.NATS.Replicas, Timeout: s.NATS.Timeout, MustExist: !create, AcceptUnsynced: s.NATS.AcceptUnsynced || !create,
+		Witness: witnessIn(s.State),
 	})
 	if errors.Is(err, jetstream.ErrUnsynced) {
 		err = fmt.Errorf("%w, or set accept-unsynced under [nats]", err)

@@ -12,8 +12,11 @@ import (
 
 // Audit looks for damage that [gateway.Check] does not meet. Each owner's usage must be that
 // of its names, which shows an object that a server has dropped without a trace. The store
-// may be in use.
+// may be in use. The error is a [gateway.ErrDamaged] if the stream has lost its latest writes.
 func (s *Objects) Audit(ctx context.Context) (found []gateway.Omission, err error) {
+	if err := s.checkWhole(ctx); err != nil {
+		return nil, err
+	}
 	miscounts, err := s.miscounts(ctx)
 	if err != nil {
 		return nil, err

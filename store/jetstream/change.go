@@ -168,16 +168,25 @@ func (s *Objects) store(ctx context.Context, owner gateway.Owner, c *change) (er
 			return err
 		}
 	}
-	batch := slices.Concat(c.others, []*nats.Msg{usageMessage(c.usage, owner, c.Usage), c.headMessage(owner)})
+	if err := s.checkWitness(ctx); err != nil { // The reads may have waited for a restart.
+		return err
+	}
+	head := c.headMessage(owner)
+	batch := slices.Concat(c.others, []*nats.Msg{usageMessage(c.usage, owner, c.Usage), head})
 	if c.chore.message == nil && len(c.chore.filters) > 0 {
 		c.chore.message = &message{Subject: s.subjects.chore(record.NewBodyID())}
 	}
-	if c.chore.message == nil {
-		_, err = s.commit(ctx, batch)
-		return err
+	var afterHead uint64
+	if c.chore.message != nil {
+		batch, afterHead = append(batch, c.chore.next()), 1
 	}
-	sequence, err := s.commit(ctx, append(batch, c.chore.next()))
-	c.chore.message = &message{Subject: c.chore.message.Subject, Sequence: sequence}
+	sequence, err := s.commit(ctx, batch)
+	if c.chore.message != nil {
+		c.chore.message = &message{Subject: c.chore.message.Subject, Sequence: sequence}
+	}
+	if err == nil {
+		s.witness.noteHead(sequence-afterHead, head.Header)
+	}
 	return err
 }
 

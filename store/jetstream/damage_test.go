@@ -32,11 +32,18 @@ import (
 // openIn starts a lone server on a folder. Its files are whole once stop has returned.
 func openIn(t *testing.T, dir string) (s *Objects, stop func()) {
 	t.Helper()
-	node := natstest.Single(t, func(o *server.Options) { o.StoreDir, o.JetStreamMaxStore = dir, 1<<46 })
-	return open(t, node, Config{Replicas: 1}), func() {
-		node.Shutdown()
-		node.WaitForShutdown()
-	}
+	node := serverIn(t, dir)
+	return open(t, node, Config{Replicas: 1}), func() { shutDown(node) }
+}
+
+func serverIn(t *testing.T, dir string, adjust ...func(*server.Options)) *server.Server {
+	t.Helper()
+	return natstest.Single(t, append(adjust, func(o *server.Options) { o.StoreDir, o.JetStreamMaxStore = dir, 1<<46 })...)
+}
+
+func shutDown(node *server.Server) {
+	node.Shutdown()
+	node.WaitForShutdown()
 }
 
 func blockIn(dir string) string {
@@ -251,6 +258,7 @@ func TestFeedReportsLostEntries(t *testing.T) {
 func TestAuditFindsADroppedObjectAndNoWriteInProgress(t *testing.T) {
 	s, ctx := openSingle(t), t.Context()
 	put(t, s, "dropped", gateway.Owner{1})
+	put(t, s, "newest", gateway.Owner{2}) // a witness would miss that one
 	drop(t, s, s.subjects.head("dropped"))
 	var writing sync.WaitGroup
 	writing.Go(func() {
@@ -269,34 +277,24 @@ func TestAuditFindsADroppedObjectAndNoWriteInProgress(t *testing.T) {
 }
 
 // A server that finds its last block changed at the end reads it again, and cuts it off at
-// the first bad message. Nothing in the stream shows that, so the answers are then only held
-// to have been right at some time.
+// the first bad message. Only the witness shows that.
 func TestNoFlipOrTruncationGivesAWrongAnswer(t *testing.T) {
 	ctx, whole := t.Context(), t.TempDir()
-	s, stop := openIn(t, whole)
+	node := serverIn(t, whole)
+	s := open(t, node, witnessIn(whole))
 	objects, collections := []string{"a", "b", "replaced", "deleted", "absent"}, []string{"ward/a", "ward/b"}
-	var want census.Census
-	earlier := map[[2]string]bool{}
-	for _, step := range []func(){
-		func() {},
-		func() { put(t, s, "a", gateway.Owner{1}) },
-		func() { put(t, s, "replaced", gateway.Owner{1}) },
-		func() { post(t, s, "ward/a", "0", "1", "7") },
-		func() { put(t, s, "deleted", gateway.Owner{2}) },
-		func() { post(t, s, "ward/b", "0", "7") },
-		func() { put(t, s, "replaced", gateway.Owner{1}) },
-		func() { must.Succeed(t, s.Delete(ctx, "deleted", gateway.Owner{2})) },
-		func() { post(t, s, "ward/a", "14", "15") },
-		func() { put(t, s, "b", gateway.Owner{2}) },
-	} {
-		step()
-		want = census.Take(t, s, objects, collections, 15)
-		for question, answer := range want {
-			earlier[[2]string{question, answer}] = true
-		}
-	}
-	messages := must.Get(s.info(ctx, "", 0)).State.Msgs
-	stop()
+	put(t, s, "a", gateway.Owner{1})
+	put(t, s, "replaced", gateway.Owner{1})
+	post(t, s, "ward/a", "0", "1", "7")
+	put(t, s, "deleted", gateway.Owner{2})
+	post(t, s, "ward/b", "0", "7")
+	put(t, s, "replaced", gateway.Owner{1})
+	must.Succeed(t, s.Delete(ctx, "deleted", gateway.Owner{2}))
+	post(t, s, "ward/a", "14", "15")
+	put(t, s, "b", gateway.Owner{2})
+	want := census.Take(t, s, objects, collections, 15)
+	must.Succeed(t, s.Close())
+	shutDown(node)
 
 	random, outcomes, trials := rand.New(rand.NewPCG(19, 2)), map[string]int{}, tier.Pick(10, 50)
 	if tier.All() {
@@ -306,19 +304,29 @@ func TestNoFlipOrTruncationGivesAWrongAnswer(t *testing.T) {
 		dir := t.TempDir()
 		must.Succeed(t, os.CopyFS(dir, os.DirFS(whole)))
 		t.Run(spoil(t, random, dir), func(t *testing.T) {
-			s, _ := openIn(t, dir)
-			cutOff := must.Get(s.info(ctx, "", 0)).State.Msgs != messages
+			node := serverIn(t, dir)
+			s, err := Open(ctx, natstest.Connect(t, node), witnessIn(dir))
+			if errors.Is(err, errCutOffDamage) {
+				outcomes["cut off by the server, and refused"]++
+				// Until it starts again, the server's index may list what it has cut off, and a write then never ends.
+				shutDown(node)
+				node = serverIn(t, dir)
+				config := witnessIn(dir)
+				config.MustExist = true
+				must.Get(open(t, node, config).Repair(ctx))
+				put(t, open(t, node, witnessIn(dir)), "after the repair", gateway.Owner{1})
+				return
+			}
+			defer must.Get(s, err).Close()
 			_, checked := gateway.Check(ctx, s)
 			got := census.Take(t, s, objects, collections, 15)
 			for question, answer := range got {
-				if answer != want[question] && (!cutOff || !earlier[[2]string{question, answer}]) {
+				if answer != want[question] {
 					t.Errorf("%s gives %.300s, want %.300s", question, answer, want[question])
 				}
 			}
 			found := checked != nil || len(must.Get(s.Audit(ctx))) > 0
 			switch {
-			case cutOff:
-				outcomes["cut off by the server"]++
 			case len(got) == len(want):
 				outcomes["no effect on reads"]++
 			case !found:

@@ -30,7 +30,7 @@ func (s *Objects) follow(ctx context.Context) error {
 	f := &follower{store: s}
 	f.told.Store(s.stream.CachedInfo().State.LastSeq)
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	if err := s.retry(ctx, func(ctx context.Context) error { return f.consume(ctx, life) }); err != nil {
+	if err := s.retryEvery(ctx, attemptTimeout, func(ctx context.Context) error { return f.consume(ctx, life) }); err != nil {
 		stop()
 		return err
 	}
@@ -52,6 +52,7 @@ func (f *follower) consume(ctx, life context.Context) error {
 	}
 	next, err := consumer.Consume(func(m natsjs.Msg) {
 		if meta, err := m.Metadata(); err == nil { // or it is not from the stream
+			f.store.witness.noteHead(meta.Sequence.Stream, m.Headers())
 			f.tell(life, m.Subject(), meta.Sequence.Stream)
 		}
 	}, natsjs.PullHeartbeat(time.Second))
@@ -110,15 +111,20 @@ func (f *follower) confirm(leader uint64) {
 }
 
 // supervise replaces a consumer that stays behind the stream. One that is lost
-// resumes by itself, but one that sends only heartbeats looks healthy.
+// resumes by itself, but one that sends only heartbeats looks healthy. It also keeps the witness.
 func (f *follower) supervise(life context.Context) {
 	defer func() { f.consumer.Stop() }()
 	for {
-		told := f.told.Load()
+		told, seen := f.told.Load(), f.store.witness.seen()
 		latest, err := f.store.fetch(life, f.store.subjects.headsUnder(""))
 		if err == nil {
 			f.confirm(latest.Sequence)
+			f.store.witness.noteHead(latest.Sequence, latest.Header)
 		}
+		if err == nil && latest.Sequence < seen {
+			f.store.witness.doubt()
+		}
+		_ = f.store.saveWitness() // or the next round will, and Close reports it
 		select {
 		case <-time.After(stallInterval):
 		case <-life.Done():

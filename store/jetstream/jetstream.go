@@ -45,6 +45,10 @@ type Config struct {
 	// MustExist makes Open fail rather than create the stream. Open then creates none to
 	// measure the room either.
 	MustExist bool
+	// Witness, if set, is a file in which the store notes every few seconds how far the stream
+	// has got. Without it, a store notices lost writes only if it was open when they were made.
+	// With MustExist the file is only read, and Open succeeds even so, for a Repair.
+	Witness string
 	// AcceptUnsynced spares Open an [ErrUnsynced]. A power cut may then lose what was acknowledged.
 	AcceptUnsynced bool
 }
@@ -71,6 +75,8 @@ type Objects struct {
 	// here, where no timeout runs.
 	restores chan struct{}
 
+	witness     witness
+	witnessFile witnessFile
 	freshness   freshness
 	gauge       gauge
 	serverLimit int64 // the most that the stream should hold, or 0 if that is unknown
@@ -136,6 +142,9 @@ func (s *Objects) open(ctx context.Context, name string, config Config) error {
 	if err := s.askServers(info, config.AcceptUnsynced); err != nil {
 		return err
 	}
+	if err := s.recall(ctx, config); err != nil {
+		return err
+	}
 	if !s.Bounded() && !config.MustExist {
 		limit, err := s.probeLimit(ctx, js)
 		if err != nil {
@@ -144,6 +153,24 @@ func (s *Objects) open(ctx context.Context, name string, config Config) error {
 		s.serverLimit = usable(limit)
 	}
 	return s.follow(ctx)
+}
+
+// recall takes in what was seen of the stream before Open.
+func (s *Objects) recall(ctx context.Context, config Config) error {
+	if config.Witness == "" {
+		return nil
+	}
+	seen, err := readWitness(config.Witness, s.feed)
+	if err != nil {
+		return err
+	}
+	s.witness.note(seen)
+	s.witness.doubt()
+	if config.MustExist {
+		return nil
+	}
+	s.witnessFile.path, s.witnessFile.saved = config.Witness, seen
+	return s.checkWhole(ctx)
 }
 
 // checkStream refuses settings under which the store would break a promise.
@@ -180,7 +207,7 @@ func (s *Objects) Bounded() bool { return s.config.MaxBytes > 0 || s.serverLimit
 // Close stops watching the stream. It leaves the connection open.
 func (s *Objects) Close() error {
 	s.stop()
-	return nil
+	return s.saveWitness()
 }
 
 // Watch implements [gateway.Store].

@@ -13,8 +13,13 @@ import (
 )
 
 // Repair frees each name whose own record cannot be read, so that no Delete could, and
-// mends what [Objects.Audit] finds. It returns what it gave up. The store may be in use.
+// mends what [Objects.Audit] finds. It returns what it gave up, which may be the latest
+// writes if a server has lost them. The store may be in use.
 func (s *Objects) Repair(ctx context.Context) (lost []gateway.Omission, err error) {
+	lost, err = s.goOnWithout(ctx)
+	if err != nil {
+		return nil, err
+	}
 	for h, damage := range s.heads(ctx, "") {
 		if damage == nil {
 			continue

@@ -57,10 +57,10 @@ func settle(err error) error {
 // retry calls try until it succeeds, fails for good, or the store's timeout has
 // passed. Any error but a final one becomes a gateway.ErrUnavailable.
 func (s *Objects) retry(ctx context.Context, try func(context.Context) error) error {
-	return s.retryEvery(ctx, attemptTimeout, try)
+	return s.retryEvery(ctx, attemptTimeout, s.witnessed(try))
 }
 
-// retryEvery is retry with another wait for one answer.
+// retryEvery is retry with another wait for one answer, whether or not the stream has been cut off.
 func (s *Objects) retryEvery(ctx context.Context, wait time.Duration, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()

@@ -1,0 +1,148 @@
+//go:build nats
+
+package jetstream
+
+import (
+	"bytes"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/internal/test/must"
+	"github.com/tarn/tarn/internal/test/natstest"
+)
+
+func witnessIn(dir string) Config {
+	return Config{Replicas: 1, Witness: filepath.Join(dir, "witness")}
+}
+
+// cutAt ends the stream's file within the last message that has text, while no server runs.
+func cutAt(t *testing.T, dir, text string) {
+	t.Helper()
+	must.Succeed(t, os.Truncate(blockIn(dir), int64(bytes.LastIndex(must.Get(os.ReadFile(blockIn(dir))), []byte(text)))))
+}
+
+func TestRunningGatewaysStopAtLostWritesUntilARepair(t *testing.T) {
+	ctx, dir := t.Context(), t.TempDir()
+	node := serverIn(t, dir)
+	port := node.Addr().(*net.TCPAddr).Port
+	reconnecting := func() *Objects {
+		conn := must.Get(nats.Connect(node.ClientURL(), nats.MaxReconnects(-1), nats.ReconnectWait(10*time.Millisecond)))
+		t.Cleanup(conn.Close)
+		s := must.Get(Open(ctx, conn, Config{Replicas: 1}))
+		t.Cleanup(func() { s.Close() })
+		return s
+	}
+	writer, idle := reconnecting(), reconnecting()
+	post(t, writer, "c", "kept")
+	for _, id := range []string{"lost", "2", "3", "4"} {
+		post(t, writer, "c", id)
+	}
+	var reader gateway.FeedCursor
+	for c, err := range writer.Feed(ctx, "", reader) {
+		reader = must.Get(c, err).Cursor
+	}
+	for idle.witness.seen() < writer.witness.seen() { // It hears of the other's writes.
+		time.Sleep(time.Millisecond)
+	}
+	shutDown(node)
+	cutAt(t, dir, "data of lost")
+	serverIn(t, dir, func(o *server.Options) { o.Port = port })
+
+	for _, s := range []*Objects{idle, writer} {
+		_, appendErr := s.Append(ctx, "c", gateway.Owner{}, []gateway.Entry{{Cursor: 1, ID: "new"}}, gateway.Quota{})
+		_, entryErr := s.Entry(ctx, "c", "lost")
+		for i, err := range []error{appendErr, entryErr, s.Check(ctx), s.Expire(ctx, time.Now()), firstError(s.Feed(ctx, "", reader))} {
+			if !errors.Is(err, errCutOff) || !errors.Is(err, gateway.ErrUnavailable) || errors.Is(err, gateway.ErrDamaged) {
+				t.Errorf("request %d got %v", i, err)
+			}
+		}
+		if _, err := s.Audit(ctx); !errors.Is(err, gateway.ErrDamaged) {
+			t.Errorf("an audit gives %v", err)
+		}
+	}
+	if lost := must.Get(idle.Repair(ctx)); len(lost) != 1 {
+		t.Errorf("the repair gave up %q", lost)
+	}
+	expectSound(t, writer)
+	post(t, writer, "c", "new")
+	var got []string
+	for c, err := range writer.Feed(ctx, "c", reader) {
+		if must.Get(c, err).Kind == gateway.EntryAdded {
+			got = append(got, c.Entry.ID)
+		}
+	}
+	if len(got) != 1 || got[0] != "new" {
+		t.Errorf("a reader that had the lost entries goes on with %q", got)
+	}
+}
+
+func TestWitnessIsSavedWithoutAClose(t *testing.T) {
+	t.Parallel()
+	config := witnessIn(t.TempDir())
+	s := open(t, natstest.Single(t), config)
+	put(t, s, "x", gateway.Owner{})
+	for deadline := time.Now().Add(time.Minute); must.Get(readWitness(config.Witness, s.feed)) != s.witness.seen(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the file is not written")
+		}
+	}
+}
+
+func TestPurgedRemovalIsNoLoss(t *testing.T) {
+	ctx, node := t.Context(), natstest.Single(t)
+	// One gateway has seen only the object, and the other its removal too.
+	earlier, later := witnessIn(t.TempDir()), witnessIn(t.TempDir())
+	s := open(t, node, earlier)
+	put(t, s, "x", gateway.Owner{})
+	must.Succeed(t, s.Close())
+	s = open(t, node, later)
+	must.Succeed(t, errors.Join(s.Delete(ctx, "x", gateway.Owner{}), s.Expire(ctx, time.Now().Add(2*gateway.RemovalPatience)), s.Close()))
+	expectKinds(t, s, "usage")
+	open(t, node, earlier)
+	open(t, node, later)
+}
+
+func TestLostRemovalIsALoss(t *testing.T) {
+	dir := t.TempDir()
+	node := serverIn(t, dir)
+	s := open(t, node, witnessIn(dir))
+	put(t, s, "x", gateway.Owner{})
+	must.Succeed(t, errors.Join(s.Delete(t.Context(), "x", gateway.Owner{}), s.Close()))
+	shutDown(node)
+	cutAt(t, dir, s.subjects.usage(gateway.Owner{}))
+	if _, err := Open(t.Context(), natstest.Connect(t, serverIn(t, dir)), witnessIn(dir)); !errors.Is(err, gateway.ErrDamaged) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestWitnessOfAnotherStreamIsPassedOver(t *testing.T) {
+	config := witnessIn(t.TempDir())
+	s := open(t, natstest.Single(t), config)
+	put(t, s, "x", gateway.Owner{})
+	must.Succeed(t, s.Close())
+	open(t, natstest.Single(t), config)
+}
+
+func TestWitnessFileIsThatOfVersion1(t *testing.T) {
+	const path = "testdata/v1.witness"
+	golden, mark := must.Get(os.ReadFile(path)), gateway.Mark{Feed: 0x01020304, Sequence: 1000}
+	if got := must.Get(readWitness(path, mark.Feed)); got != mark.Sequence || !bytes.Equal(encodeWitness(mark), golden) {
+		t.Errorf("it reads as %d, and is written as %x", got, encodeWitness(mark))
+	}
+	for i := range golden {
+		damaged := filepath.Join(t.TempDir(), "witness")
+		data := bytes.Clone(golden)
+		data[i] ^= 1
+		must.Succeed(t, os.WriteFile(damaged, data, 0o600))
+		_, err := readWitness(damaged, mark.Feed)
+		must.Fail(t, err, "delete it")
+	}
+}
