@@ -168,7 +168,7 @@ func (s *Objects) store(ctx context.Context, owner gateway.Owner, c *change) (er
 			return err
 		}
 	}
-	if err := s.checkWitness(ctx); err != nil { // The reads may have waited for a restart.
+	if err := s.checkBeforeWrite(ctx); err != nil {
 		return err
 	}
 	head := c.headMessage(owner)
@@ -185,7 +185,7 @@ func (s *Objects) store(ctx context.Context, owner gateway.Owner, c *change) (er
 		c.chore.message = &message{Subject: c.chore.message.Subject, Sequence: sequence}
 	}
 	if err == nil {
-		s.witness.noteHead(sequence-afterHead, head.Header)
+		s.witness.noteHead(head.Subject, sequence-afterHead, head.Header)
 	}
 	return err
 }

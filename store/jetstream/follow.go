@@ -52,7 +52,7 @@ func (f *follower) consume(ctx, life context.Context) error {
 	}
 	next, err := consumer.Consume(func(m natsjs.Msg) {
 		if meta, err := m.Metadata(); err == nil { // or it is not from the stream
-			f.store.witness.noteHead(meta.Sequence.Stream, m.Headers())
+			f.store.witness.noteHead(m.Subject(), meta.Sequence.Stream, m.Headers())
 			f.tell(life, m.Subject(), meta.Sequence.Stream)
 		}
 	}, natsjs.PullHeartbeat(time.Second))
@@ -119,9 +119,9 @@ func (f *follower) supervise(life context.Context) {
 		latest, err := f.store.fetch(life, f.store.subjects.headsUnder(""))
 		if err == nil {
 			f.confirm(latest.Sequence)
-			f.store.witness.noteHead(latest.Sequence, latest.Header)
+			f.store.witness.noteHead(latest.Subject, latest.Sequence, latest.Header)
 		}
-		if err == nil && latest.Sequence < seen {
+		if err == nil && latest.Sequence < seen.sequence {
 			f.store.witness.doubt()
 		}
 		_ = f.store.saveWitness() // or the next round will, and Close reports it

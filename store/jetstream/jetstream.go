@@ -169,7 +169,7 @@ func (s *Objects) recall(ctx context.Context, config Config) error {
 	if config.MustExist {
 		return nil
 	}
-	s.witnessFile.path, s.witnessFile.saved = config.Witness, seen
+	s.witnessFile.path, s.witnessFile.saved = config.Witness, seen.sequence
 	return s.checkWhole(ctx)
 }
 

@@ -22,10 +22,10 @@ type subjectPage struct {
 func (s *Objects) matching(ctx context.Context, filter string) ([]string, error) {
 	return joinPages(func(offset int) (page subjectPage, err error) {
 		// The server sorts every match for each page, which takes longer than a read.
-		err = s.retryEvery(ctx, max(attemptTimeout, s.timeout*2/3), func(ctx context.Context) (err error) {
+		err = s.retryEvery(ctx, max(attemptTimeout, s.timeout*2/3), s.witnessed(func(ctx context.Context) (err error) {
 			page, err = s.subjectsFrom(ctx, filter, offset)
 			return err
-		})
+		}))
 		return page, err
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
@@ -33,34 +34,67 @@ type witness struct {
 	// checked is the connection on which the last check passed, or 0 if there is cause for doubt.
 	checked atomic.Uint64
 
-	mu     sync.Mutex // guards newest
-	newest uint64
+	mu     sync.Mutex // guards the rest
+	newest sighting
+	passed time.Time // when the last check did
 }
 
-// noteHead takes in a head that has been stored. A removal is soon purged, so the usage just
-// before it stands in. One without an owner is a repair's, which has no usage.
-func (w *witness) noteHead(sequence uint64, header nats.Header) {
-	switch {
-	case header.Get(kindHeader) != "deleted":
-		w.note(sequence)
-	case header.Get(ownerHeader) != "":
-		w.note(sequence - 1)
+// A sighting is a message that only a later change takes away.
+type sighting struct {
+	sequence uint64
+	// removed is the subject of a removal's head. That is soon purged, so the sequence is
+	// that of the usage just before it.
+	removed string
+}
+
+// noteHead takes in a head that has been stored. A removal without an owner is a repair's, or the
+// first release's, and is passed over like anything else that a sweep may purge.
+func (w *witness) noteHead(subject string, sequence uint64, header nats.Header) {
+	switch kind := header.Get(kindHeader); {
+	case kind == "object" || kind == "collection":
+		w.note(sighting{sequence: sequence})
+	case kind == "deleted" && header.Get(ownerHeader) != "":
+		w.note(sighting{sequence - 1, subject})
 	}
 }
 
-func (w *witness) note(sequence uint64) {
+func (w *witness) note(s sighting) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.newest = max(w.newest, sequence)
+	if s.sequence > w.newest.sequence {
+		w.newest = s
+	}
 }
 
-func (w *witness) seen() uint64 {
+func (w *witness) seen() sighting {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.newest
 }
 
 func (w *witness) doubt() { w.checked.Store(0) }
+
+// quickestRestart is less than any server takes to restart.
+const quickestRestart = 20 * time.Millisecond
+
+// checkBeforeWrite is checkWitness for a gateway that may have noticed nothing of a restart,
+// as when the stream is on another server than the connection.
+func (s *Objects) checkBeforeWrite(ctx context.Context) error {
+	w := &s.witness
+	w.mu.Lock()
+	if time.Since(w.passed) > quickestRestart {
+		w.doubt()
+	}
+	w.mu.Unlock()
+	return s.checkWitness(ctx)
+}
+
+func (w *witness) pass(connection uint64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.passed = time.Now()
+	w.checked.Store(connection)
+}
 
 // witnessed returns try for a stream that has not been cut off.
 func (s *Objects) witnessed(try func(context.Context) error) func(context.Context) error {
@@ -105,21 +139,29 @@ func (s *Objects) checkWitness(ctx context.Context) error {
 	if !found {
 		return final{record.Unavailable(errCutOff)}
 	}
-	s.witness.checked.Store(connection)
+	s.witness.pass(connection)
 	return nil
 }
 
-// reaches reports whether there is a head or a usage at or after a sequence.
-func (s *Objects) reaches(ctx context.Context, sequence uint64) (bool, error) {
-	if sequence == 0 {
+// reaches reports whether the stream has a change that was seen, or a later one.
+func (s *Objects) reaches(ctx context.Context, seen sighting) (bool, error) {
+	if seen.sequence == 0 {
 		return true, nil
 	}
-	for _, filter := range []string{s.subjects.headsUnder(""), s.subjects.usages()} {
-		if m, err := s.last(ctx, filter); err != nil || m.Sequence >= sequence {
-			return err == nil, err
-		}
+	head, err := s.last(ctx, s.subjects.headsUnder(""))
+	if err != nil || head.Sequence >= seen.sequence {
+		return err == nil, err
 	}
-	return false, nil
+	usage, err := s.last(ctx, s.subjects.usages())
+	if err != nil {
+		return false, err
+	}
+	if usage.Sequence != seen.sequence || seen.removed == "" {
+		return usage.Sequence > seen.sequence, nil
+	}
+	// The removal is gone. If it was cut off and not purged, what it removed may be back.
+	head, err = s.last(ctx, seen.removed)
+	return err == nil && (head.Sequence == 0 || head.Sequence > seen.sequence), err
 }
 
 // checkWhole returns errCutOffDamage if the stream has been cut off.
@@ -138,11 +180,10 @@ func (s *Objects) goOnWithout(ctx context.Context) (lost []gateway.Omission, _ e
 	if err := s.checkWhole(ctx); !errors.Is(err, errCutOffDamage) {
 		return nil, err
 	}
-	const mostInBatch = 500
+	const mostInBatch = 100 // these fit in the reserve of a full stream
 	var nobody gateway.Owner
 	rand.Read(nobody[:])
-	// A removal's own sequence is one above what is noted of it.
-	goal := s.witness.seen() + 1
+	goal := s.witness.seen().sequence + 1 // a removal's own is one above that
 	for reached, count := uint64(0), uint64(1); reached < goal; count = min(goal-reached, mostInBatch) {
 		if err := s.retryEvery(ctx, attemptTimeout, func(ctx context.Context) (err error) {
 			batch := make([]*nats.Msg, count)
@@ -156,5 +197,21 @@ func (s *Objects) goOnWithout(ctx context.Context) (lost []gateway.Omission, _ e
 			return nil, err
 		}
 	}
-	return []gateway.Omission{{Cause: "the latest writes, which a server has cut off the stream"}}, nil
+	return []gateway.Omission{{Cause: "the latest writes, which a server has cut off the stream"}}, s.leapCursors(ctx)
+}
+
+// leapCursors has each collection go on as after a restore, past the cursors of entries that it may have lost.
+func (s *Objects) leapCursors(ctx context.Context) error {
+	for h, err := range s.heads(ctx, "") {
+		if err == nil && h.IsCollection() {
+			_, err = s.alter(ctx, h.Name, h.Owner, func(_ context.Context, c *change) error {
+				c.Head.Restored = c.Head.Restored || c.Head.IsCollection() && c.Head.Owner == h.Owner
+				return nil
+			})
+		}
+		if err != nil && !record.IsDamage(err) {
+			return err
+		}
+	}
+	return nil
 }

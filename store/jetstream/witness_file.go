@@ -10,7 +10,6 @@ import (
 	"os"
 	"sync"
 
-	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/internal/cbor"
 	"github.com/tarn/tarn/internal/file/safefile"
 )
@@ -25,46 +24,45 @@ type witnessFile struct {
 	saved uint64
 }
 
-func encodeWitness(m gateway.Mark) []byte {
-	b := cbor.AppendUint(cbor.AppendArray(nil, 4), witnessVersion)
-	b = cbor.AppendUint(cbor.AppendUint(b, uint64(m.Feed)), m.Sequence)
+func encodeWitness(feed uint32, s sighting) []byte {
+	b := cbor.AppendUint(cbor.AppendArray(nil, 5), witnessVersion)
+	b = cbor.AppendUint(cbor.AppendUint(b, uint64(feed)), s.sequence)
+	b = cbor.AppendBytes(b, []byte(s.removed))
 	return cbor.AppendBytes(b, binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(b)))
 }
 
-// readWitness returns 0 if there is no file, or if it is about another stream.
-func readWitness(path string, feed uint32) (uint64, error) {
+// readWitness returns the zero sighting if there is no file, or if it is about another stream.
+func readWitness(path string, feed uint32) (sighting, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return 0, nil
+		return sighting{}, nil
 	} else if err != nil {
-		return 0, err
+		return sighting{}, err
 	}
 	r := cbor.NewReader(data)
 	r.Array()
 	r.Uint()
-	m := gateway.Mark{Feed: uint32(r.Uint()), Sequence: r.Uint()} //nolint:gosec // encoding it again is the check
-	if !bytes.Equal(data, encodeWitness(m)) {
-		return 0, fmt.Errorf("%s is damaged, or of a later version; delete it to take the stream as it is", path)
+	about := uint32(r.Uint()) //nolint:gosec // encoding it again is the check
+	s := sighting{r.Uint(), string(r.Bytes())}
+	if !bytes.Equal(data, encodeWitness(about, s)) {
+		return sighting{}, fmt.Errorf("%s is damaged, or of a later version; delete it to take the stream as it is", path)
 	}
-	if m.Feed != feed {
-		return 0, nil
+	if about != feed {
+		return sighting{}, nil
 	}
-	return m.Sequence, nil
-}
-
-func (f *witnessFile) save(m gateway.Mark) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.path == "" || m.Sequence <= f.saved {
-		return nil
-	}
-	if err := safefile.Write(f.path, encodeWitness(m), safefile.Secret); err != nil {
-		return err
-	}
-	f.saved = m.Sequence
-	return nil
+	return s, nil
 }
 
 func (s *Objects) saveWitness() error {
-	return s.witnessFile.save(gateway.Mark{Feed: s.feed, Sequence: s.witness.seen()})
+	f, seen := &s.witnessFile, s.witness.seen()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.path == "" || seen.sequence <= f.saved {
+		return nil
+	}
+	if err := safefile.Write(f.path, encodeWitness(s.feed, seen), safefile.Secret); err != nil {
+		return err
+	}
+	f.saved = seen.sequence
+	return nil
 }

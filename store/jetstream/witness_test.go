@@ -49,7 +49,7 @@ func TestRunningGatewaysStopAtLostWritesUntilARepair(t *testing.T) {
 	for c, err := range writer.Feed(ctx, "", reader) {
 		reader = must.Get(c, err).Cursor
 	}
-	for idle.witness.seen() < writer.witness.seen() { // It hears of the other's writes.
+	for idle.witness.seen() != writer.witness.seen() { // It hears of the other's writes.
 		time.Sleep(time.Millisecond)
 	}
 	shutDown(node)
@@ -59,7 +59,7 @@ func TestRunningGatewaysStopAtLostWritesUntilARepair(t *testing.T) {
 	for _, s := range []*Objects{idle, writer} {
 		_, appendErr := s.Append(ctx, "c", gateway.Owner{}, []gateway.Entry{{Cursor: 1, ID: "new"}}, gateway.Quota{})
 		_, entryErr := s.Entry(ctx, "c", "lost")
-		for i, err := range []error{appendErr, entryErr, s.Check(ctx), s.Expire(ctx, time.Now()), firstError(s.Feed(ctx, "", reader))} {
+		for i, err := range []error{appendErr, entryErr, s.Check(ctx), s.Expire(ctx, time.Now()), firstError(s.Feed(ctx, "", reader)), firstError(s.List(ctx, "absent/"))} {
 			if !errors.Is(err, errCutOff) || !errors.Is(err, gateway.ErrUnavailable) || errors.Is(err, gateway.ErrDamaged) {
 				t.Errorf("request %d got %v", i, err)
 			}
@@ -78,6 +78,9 @@ func TestRunningGatewaysStopAtLostWritesUntilARepair(t *testing.T) {
 		if must.Get(c, err).Kind == gateway.EntryAdded {
 			got = append(got, c.Entry.ID)
 		}
+	}
+	if e := must.Get(writer.Entry(ctx, "c", "new")); e.Cursor <= 5 {
+		t.Errorf("a new entry has the cursor %d of a lost one", e.Cursor)
 	}
 	if len(got) != 1 || got[0] != "new" {
 		t.Errorf("a reader that had the lost entries goes on with %q", got)
@@ -111,15 +114,37 @@ func TestPurgedRemovalIsNoLoss(t *testing.T) {
 }
 
 func TestLostRemovalIsALoss(t *testing.T) {
-	dir := t.TempDir()
-	node := serverIn(t, dir)
-	s := open(t, node, witnessIn(dir))
+	for _, within := range []string{subjects("tarn").head("x"), subjects("tarn").usage(gateway.Owner{})} {
+		dir := t.TempDir()
+		node := serverIn(t, dir)
+		s := open(t, node, witnessIn(dir))
+		put(t, s, "x", gateway.Owner{})
+		must.Succeed(t, errors.Join(s.Delete(t.Context(), "x", gateway.Owner{}), s.Close()))
+		shutDown(node)
+		cutAt(t, dir, within)
+		if _, err := Open(t.Context(), natstest.Connect(t, serverIn(t, dir)), witnessIn(dir)); !errors.Is(err, gateway.ErrDamaged) {
+			t.Errorf("cut within %s: got %v", within, err)
+		}
+	}
+}
+
+func TestWriteLooksForALossThatNothingHasAnnounced(t *testing.T) {
+	s := openSingle(t)
 	put(t, s, "x", gateway.Owner{})
-	must.Succeed(t, errors.Join(s.Delete(t.Context(), "x", gateway.Owner{}), s.Close()))
-	shutDown(node)
-	cutAt(t, dir, s.subjects.usage(gateway.Owner{}))
-	if _, err := Open(t.Context(), natstest.Connect(t, serverIn(t, dir)), witnessIn(dir)); !errors.Is(err, gateway.ErrDamaged) {
+	drop(t, s, s.subjects.all())
+	time.Sleep(2 * quickestRestart)
+	if _, err := s.Append(t.Context(), "c", gateway.Owner{}, []gateway.Entry{{Cursor: 1, ID: "i"}}, gateway.Quota{}); !errors.Is(err, errCutOff) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestStrayMessageIsNotWitnessed(t *testing.T) {
+	w := new(witness)
+	w.noteHead("x", 1, nats.Header{kindHeader: {"object"}})
+	w.noteHead("x", 2, nats.Header{kindHeader: {"deleted"}})
+	w.noteHead("x", 3, nil)
+	if w.seen().sequence != 1 {
+		t.Errorf("it has noted %v, which a sweep will purge", w.seen())
 	}
 }
 
@@ -132,17 +157,17 @@ func TestWitnessOfAnotherStreamIsPassedOver(t *testing.T) {
 }
 
 func TestWitnessFileIsThatOfVersion1(t *testing.T) {
-	const path = "testdata/v1.witness"
-	golden, mark := must.Get(os.ReadFile(path)), gateway.Mark{Feed: 0x01020304, Sequence: 1000}
-	if got := must.Get(readWitness(path, mark.Feed)); got != mark.Sequence || !bytes.Equal(encodeWitness(mark), golden) {
-		t.Errorf("it reads as %d, and is written as %x", got, encodeWitness(mark))
+	const path, feed = "testdata/v1.witness", 0x01020304
+	golden, want := must.Get(os.ReadFile(path)), sighting{1000, "tarn.object.x"}
+	if got := must.Get(readWitness(path, feed)); got != want || !bytes.Equal(encodeWitness(feed, want), golden) {
+		t.Errorf("it reads as %v, and is written as %x", got, encodeWitness(feed, want))
 	}
 	for i := range golden {
 		damaged := filepath.Join(t.TempDir(), "witness")
 		data := bytes.Clone(golden)
 		data[i] ^= 1
 		must.Succeed(t, os.WriteFile(damaged, data, 0o600))
-		_, err := readWitness(damaged, mark.Feed)
+		_, err := readWitness(damaged, feed)
 		must.Fail(t, err, "delete it")
 	}
 }
