@@ -36,23 +36,26 @@ func Single(tb testing.TB, configure ...func(*server.Options)) *server.Server {
 // found under root, and waits until they have a leader.
 func Cluster(tb testing.TB, root string, configure ...func(*server.Options)) []*server.Server {
 	tb.Helper()
-	var addresses, routes []string
-	var reserved []net.Listener
-	for range 3 {
-		// Each node must know the others' ports before any starts.
+	reserve := func() net.Listener {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			tb.Fatal(err)
 		}
-		reserved, addresses = append(reserved, l), append(addresses, l.Addr().String())
+		return l
+	}
+	// Each node must know the others' ports before any starts.
+	forRoutes := []net.Listener{reserve(), reserve(), reserve()}
+	var routes []string
+	for _, l := range forRoutes {
 		routes = append(routes, strconv.Quote("nats://"+l.Addr().String()))
 	}
 	var nodes []*server.Server
-	for i, address := range addresses {
+	for i, forRoute := range forRoutes {
+		forClients := reserve() // Left to the system, it could be the port that has just been freed for routes.
 		tb.Setenv("NODE_NAME", fmt.Sprint("nats-", i))
-		tb.Setenv("CLIENT_ADDRESS", `"127.0.0.1:-1"`)
+		tb.Setenv("CLIENT_ADDRESS", strconv.Quote(forClients.Addr().String()))
 		tb.Setenv("STORE_DIR", strconv.Quote(tb.TempDir()))
-		tb.Setenv("CLUSTER_ADDRESS", strconv.Quote(address))
+		tb.Setenv("CLUSTER_ADDRESS", strconv.Quote(forRoute.Addr().String()))
 		tb.Setenv("ROUTES", "["+strings.Join(routes, ", ")+"]")
 		options, err := server.ProcessConfigFile(filepath.Join(root, "examples", "fleet", "nats.conf"))
 		if err != nil {
@@ -64,7 +67,7 @@ func Cluster(tb testing.TB, root string, configure ...func(*server.Options)) []*
 		for _, f := range configure {
 			f(options)
 		}
-		_ = reserved[i].Close() // a failure shows when the node cannot listen
+		_, _ = forRoute.Close(), forClients.Close() // a failure shows when the node cannot listen
 		nodes = append(nodes, start(tb, options))
 	}
 	for deadline := time.Now().Add(patience); !slices.ContainsFunc(nodes, leadsAll); time.Sleep(20 * time.Millisecond) {
