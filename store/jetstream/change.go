@@ -57,6 +57,9 @@ func (s *Objects) begin(ctx context.Context, name string, owner gateway.Owner) (
 		return nil, err
 	}
 	c.old, err = s.readHead(ctx, name)
+	if err == nil && s.mayHaveLostEntries(c.old) {
+		c.old.Restored = true
+	}
 	c.Head = c.old.Head
 	return c, err
 }

@@ -158,6 +158,7 @@ func (s *Objects) open(ctx context.Context, name string, config Config) error {
 // recall takes in what was seen of the stream before Open.
 func (s *Objects) recall(ctx context.Context, config Config) error {
 	if config.Witness == "" {
+		s.witness.doubt()
 		return nil
 	}
 	seen, err := readWitness(config.Witness, s.feed)
@@ -218,11 +219,14 @@ func (s *Objects) Watch(name string, changed func()) (stop func()) {
 // Check returns nil if the store can take writes. It makes one, which needs a
 // majority of the replicas.
 func (s *Objects) Check(ctx context.Context) error {
-	return s.retry(ctx, func(ctx context.Context) error {
-		old, err := s.lastOrDamage(ctx, s.subjects.health())
-		if err == nil || record.IsDamage(settle(err)) { // in which case old is the spare
-			_, err = s.publish(ctx, replacing(old, nil))
-		}
-		return s.whenFull(ctx, err, false)
-	})
+	return s.retry(ctx, func(ctx context.Context) error { return s.touch(ctx, s.subjects.health(), false) })
+}
+
+// touch stores an empty message on a subject, if need be in place of the reserve.
+func (s *Objects) touch(ctx context.Context, subject string, useReserve bool) error {
+	old, err := s.lastOrDamage(ctx, subject)
+	if err == nil || record.IsDamage(settle(err)) { // in which case old is the spare
+		_, err = s.publish(ctx, replacing(old, nil))
+	}
+	return s.whenFull(ctx, err, useReserve)
 }

@@ -26,6 +26,7 @@ func (s subjects) all() string     { return string(s) + ".>" }
 func (s subjects) health() string  { return string(s) + ".health" }
 func (s subjects) reserve() string { return string(s) + ".reserve.*" }
 func (s subjects) unused() string  { return string(s) + ".unused" }
+func (s subjects) lost() string    { return string(s) + ".lost" }
 func (s subjects) retired() string { return string(s) + ".retired" }
 
 func (s subjects) reservePart(n int) string { return fmt.Sprintf("%s.reserve.%d", s, n) }

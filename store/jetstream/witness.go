@@ -33,6 +33,9 @@ var (
 type witness struct {
 	// checked is the connection on which the last check passed, or 0 if there is cause for doubt.
 	checked atomic.Uint64
+	// repair is the sequence at which lost writes were last given up, or 0. repairRead is the
+	// connection on which that was read, or 0 if a repair is due.
+	repair, repairRead atomic.Uint64
 
 	mu     sync.Mutex // guards the rest
 	newest sighting
@@ -51,7 +54,7 @@ type sighting struct {
 // first release's, and is passed over like anything else that a sweep may purge.
 func (w *witness) noteHead(subject string, sequence uint64, header nats.Header) {
 	switch kind := header.Get(kindHeader); {
-	case kind == "object" || kind == "collection":
+	case (kind == "object" || kind == "collection") && header.Get(recordHeader) != "":
 		w.note(sighting{sequence: sequence})
 	case kind == "deleted" && header.Get(ownerHeader) != "":
 		w.note(sighting{sequence - 1, subject})
@@ -137,7 +140,16 @@ func (s *Objects) checkWitness(ctx context.Context) error {
 		return err
 	}
 	if !found {
+		s.witness.repairRead.Store(0)
 		return final{record.Unavailable(errCutOff)}
+	}
+	if s.witness.repairRead.Load() != connection && s.config.Name != "" { // Open has found the stream
+		m, err := s.lastOrDamage(ctx, s.subjects.lost())
+		if err != nil && !record.IsDamage(settle(err)) {
+			return err
+		}
+		s.witness.repair.Store(m.Sequence)
+		s.witness.repairRead.Store(connection)
 	}
 	s.witness.pass(connection)
 	return nil
@@ -180,6 +192,10 @@ func (s *Objects) goOnWithout(ctx context.Context) (lost []gateway.Omission, _ e
 	if err := s.checkWhole(ctx); !errors.Is(err, errCutOffDamage) {
 		return nil, err
 	}
+	// This comes first, as gateways go on as soon as the sequences have been passed.
+	if err := s.retryEvery(ctx, attemptTimeout, func(ctx context.Context) error { return s.touch(ctx, s.subjects.lost(), true) }); err != nil {
+		return nil, err
+	}
 	const mostInBatch = 100 // these fit in the reserve of a full stream
 	var nobody gateway.Owner
 	rand.Read(nobody[:])
@@ -197,21 +213,11 @@ func (s *Objects) goOnWithout(ctx context.Context) (lost []gateway.Omission, _ e
 			return nil, err
 		}
 	}
-	return []gateway.Omission{{Cause: "the latest writes, which a server has cut off the stream"}}, s.leapCursors(ctx)
+	return []gateway.Omission{{Cause: "the latest writes, which a server has cut off the stream"}}, nil
 }
 
-// leapCursors has each collection go on as after a restore, past the cursors of entries that it may have lost.
-func (s *Objects) leapCursors(ctx context.Context) error {
-	for h, err := range s.heads(ctx, "") {
-		if err == nil && h.IsCollection() {
-			_, err = s.alter(ctx, h.Name, h.Owner, func(_ context.Context, c *change) error {
-				c.Head.Restored = c.Head.Restored || c.Head.IsCollection() && c.Head.Owner == h.Owner
-				return nil
-			})
-		}
-		if err != nil && !record.IsDamage(err) {
-			return err
-		}
-	}
-	return nil
+// mayHaveLostEntries reports a collection that has not changed since lost writes were given up.
+// It goes on as after a restore, past any cursor that a reader may hold.
+func (s *Objects) mayHaveLostEntries(h head) bool {
+	return h.IsCollection() && h.message.Sequence < s.witness.repair.Load()
 }

@@ -42,6 +42,7 @@ func TestRunningGatewaysStopAtLostWritesUntilARepair(t *testing.T) {
 	}
 	writer, idle := reconnecting(), reconnecting()
 	post(t, writer, "c", "kept")
+	post(t, writer, "d", "kept")
 	for _, id := range []string{"lost", "2", "3", "4"} {
 		post(t, writer, "c", id)
 	}
@@ -81,6 +82,12 @@ func TestRunningGatewaysStopAtLostWritesUntilARepair(t *testing.T) {
 	}
 	if e := must.Get(writer.Entry(ctx, "c", "new")); e.Cursor <= 5 {
 		t.Errorf("a new entry has the cursor %d of a lost one", e.Cursor)
+	}
+	later := reconnecting() // It has seen nothing of the loss.
+	post(t, later, "d", "new")
+	post(t, later, "d", "next")
+	if first, second := must.Get(later.Entry(ctx, "d", "new")), must.Get(later.Entry(ctx, "d", "next")); first.Cursor == 2 || second.Cursor != first.Cursor+1 {
+		t.Errorf("another collection goes on with the cursors %d and %d, and should leap once", first.Cursor, second.Cursor)
 	}
 	if len(got) != 1 || got[0] != "new" {
 		t.Errorf("a reader that had the lost entries goes on with %q", got)
@@ -140,9 +147,10 @@ func TestWriteLooksForALossThatNothingHasAnnounced(t *testing.T) {
 
 func TestStrayMessageIsNotWitnessed(t *testing.T) {
 	w := new(witness)
-	w.noteHead("x", 1, nats.Header{kindHeader: {"object"}})
+	w.noteHead("x", 1, nats.Header{kindHeader: {"object"}, recordHeader: {"a record"}})
 	w.noteHead("x", 2, nats.Header{kindHeader: {"deleted"}})
 	w.noteHead("x", 3, nil)
+	w.noteHead("x", 4, nats.Header{kindHeader: {"object"}})
 	if w.seen().sequence != 1 {
 		t.Errorf("it has noted %v, which a sweep will purge", w.seen())
 	}
