@@ -27,6 +27,7 @@ func (s *Objects) readHead(ctx context.Context, name string) (h head, err error)
 		return h, err
 	}
 	h.Head, err = headOf(h.message)
+	h.Restored = h.Restored || s.mayHaveLostEntries(h)
 	return h, err
 }
 
@@ -57,9 +58,6 @@ func (s *Objects) begin(ctx context.Context, name string, owner gateway.Owner) (
 		return nil, err
 	}
 	c.old, err = s.readHead(ctx, name)
-	if err == nil && s.mayHaveLostEntries(c.old) {
-		c.old.Restored = true
-	}
 	c.Head = c.old.Head
 	return c, err
 }
@@ -98,12 +96,10 @@ func (s *Objects) alter(ctx context.Context, name string, owner gateway.Owner, e
 	var c *change
 	err = s.confirming(ctx, func(confirmed bool) error {
 		return s.retry(ctx, func(ctx context.Context) (err error) {
-			select {
-			case s.turns[owner[0]] <- struct{}{}:
-				defer func() { <-s.turns[owner[0]] }()
-			case <-ctx.Done():
-				return ctx.Err()
+			if err := s.turns[owner[0]].Acquire(ctx, 1); err != nil {
+				return err
 			}
+			defer s.turns[owner[0]].Release(1)
 			if c, err = s.begin(ctx, name, owner); err != nil {
 				return err
 			}
@@ -174,6 +170,9 @@ func (s *Objects) store(ctx context.Context, owner gateway.Owner, c *change) (er
 	if err := s.checkBeforeWrite(ctx); err != nil {
 		return err
 	}
+	if !c.old.Restored && s.mayHaveLostEntries(c.old) { // that check has found a repair
+		return errRace
+	}
 	head := c.headMessage(owner)
 	batch := slices.Concat(c.others, []*nats.Msg{usageMessage(c.usage, owner, c.Usage), head})
 	if c.chore.message == nil && len(c.chore.filters) > 0 {
@@ -210,10 +209,15 @@ func (s *Objects) retire(ctx context.Context, c *change) error {
 	if err != nil || stored >= c.Retired {
 		return err
 	}
-	m := replacing(old, nil)
-	setRecord(m, c.old.Owner, record.EncodeRetired(c.Retired))
-	c.others = append(c.others, m)
+	c.others = append(c.others, retiredMessage(old, c.old.Owner, c.Retired))
 	return nil
+}
+
+// retiredMessage returns what stores [record.State.Retired] in place of old.
+func retiredMessage(old *message, by gateway.Owner, cursor uint64) *nats.Msg {
+	m := replacing(old, nil)
+	setRecord(m, by, record.EncodeRetired(cursor))
+	return m
 }
 
 func (c *change) headMessage(owner gateway.Owner) *nats.Msg {

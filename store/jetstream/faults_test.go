@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	natsjs "github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/internal/test/must"
@@ -140,7 +141,7 @@ func TestLeaderWithoutAMajorityAnswersNothing(t *testing.T) {
 func (s *Objects) impatient(timeout time.Duration) *Objects {
 	return &Objects{
 		conn: s.conn, stream: s.stream, config: s.config, subjects: s.subjects, turns: s.turns, timeout: timeout,
-		freshness: freshness{turn: make(chan struct{}, 1)},
+		freshness: freshness{turn: semaphore.NewWeighted(1)}, witness: witness{turn: semaphore.NewWeighted(1)},
 	}
 }
 

@@ -67,7 +67,9 @@ func (s *Objects) Feed(ctx context.Context, prefix string, after gateway.FeedCur
 			}
 			r.cursor.At.Sequence = m.Sequence
 		}
-		r.cursor.At = end
+		// What follows the newest change, such as a health check, could be lost with no witness to
+		// it. A reader that had gone past it would miss the changes that then took its sequences.
+		r.cursor.At.Sequence = max(r.cursor.At.Sequence, min(end.Sequence, s.witness.seen().sequence))
 		yield(gateway.Change{Kind: gateway.CaughtUp, Cursor: r.cursor}, nil)
 	}
 }

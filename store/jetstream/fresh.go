@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 )
 
 // A leader that is cut off from the majority goes on answering reads for some seconds, from
@@ -15,7 +16,7 @@ import (
 
 // A freshness lets the reads that wait at one time share a purge.
 type freshness struct {
-	turn chan struct{} // held during a purge
+	turn *semaphore.Weighted // held during a purge
 
 	mu        sync.Mutex // guards the rest
 	begun     uint64     // purges so far
@@ -32,12 +33,10 @@ func (s *Objects) confirmLeader(ctx context.Context) error {
 	before := f.begun
 	f.mu.Unlock()
 	return s.retry(ctx, func(ctx context.Context) error {
-		select {
-		case f.turn <- struct{}{}:
-			defer func() { <-f.turn }()
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := f.turn.Acquire(ctx, 1); err != nil {
+			return err
 		}
+		defer f.turn.Release(1)
 		f.mu.Lock()
 		done := f.confirmed > before
 		if !done {

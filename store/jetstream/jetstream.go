@@ -24,6 +24,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/store/internal/record"
@@ -70,7 +71,7 @@ type Objects struct {
 
 	// turns has one change at a time go ahead for each owner, chosen by its
 	// first byte. That only saves retries: the stream decides who wins.
-	turns [256]chan struct{}
+	turns [256]*semaphore.Weighted
 	// restores has room for a few of the many writes that a restore starts. The others wait
 	// here, where no timeout runs.
 	restores chan struct{}
@@ -93,9 +94,10 @@ var _ gateway.Store = (*Objects)(nil)
 func Open(ctx context.Context, conn *nats.Conn, config Config) (*Objects, error) {
 	name := cmp.Or(config.Stream, "TARN")
 	s := &Objects{conn: conn, subjects: subjects(strings.ToLower(name)), timeout: cmp.Or(config.Timeout, 15*time.Second)}
-	s.restores, s.freshness.turn = make(chan struct{}, 8), make(chan struct{}, 1)
+	s.restores = make(chan struct{}, 8)
+	s.freshness.turn, s.witness.turn = semaphore.NewWeighted(1), semaphore.NewWeighted(1)
 	for i := range s.turns {
-		s.turns[i] = make(chan struct{}, 1)
+		s.turns[i] = semaphore.NewWeighted(1)
 	}
 	if err := s.open(ctx, name, config); err != nil {
 		return nil, fmt.Errorf("JetStream stream %s: %w", name, err)

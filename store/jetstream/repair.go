@@ -42,8 +42,7 @@ func (s *Objects) Repair(ctx context.Context) (lost []gateway.Omission, err erro
 		return lost, errors.Join(err, damage)
 	}
 	// New collections start at the time of day, which is above any earlier cursor unless it is wrong.
-	retired := replacing(old, nil)
-	setRecord(retired, gateway.Owner{}, record.EncodeRetired(0))
+	retired := retiredMessage(old, gateway.Owner{}, 0)
 	return append(lost, gateway.Omission{Cause: damage.Error()}), errors.Join(err, s.rewrite(ctx, retired))
 }
 

@@ -3,7 +3,6 @@ package jetstream
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -11,8 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 
-	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/store/internal/record"
 )
 
@@ -33,13 +32,12 @@ var (
 type witness struct {
 	// checked is the connection on which the last check passed, or 0 if there is cause for doubt.
 	checked atomic.Uint64
-	// repair is the sequence at which lost writes were last given up, or 0. repairRead is the
-	// connection on which that was read, or 0 if a repair is due.
-	repair, repairRead atomic.Uint64
+	turn    *semaphore.Weighted // held during a check, which then serves all that wait for it
 
 	mu     sync.Mutex // guards the rest
 	newest sighting
 	passed time.Time // when the last check did
+	repair uint64    // the sequence at which lost writes were last given up, or 0
 }
 
 // A sighting is a message that only a later change takes away.
@@ -92,10 +90,10 @@ func (s *Objects) checkBeforeWrite(ctx context.Context) error {
 	return s.checkWitness(ctx)
 }
 
-func (w *witness) pass(connection uint64) {
+func (w *witness) pass(connection, repair uint64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.passed = time.Now()
+	w.passed, w.repair = time.Now(), repair
 	w.checked.Store(connection)
 }
 
@@ -121,12 +119,23 @@ func (s *Objects) witnessed(try func(context.Context) error) func(context.Contex
 // connection numbers the connections from 1.
 func (s *Objects) connection() uint64 { return s.conn.Stats().Reconnects + 1 }
 
+func (s *Objects) witnessHolds() bool {
+	return s.witness.checked.Load() == s.connection() && s.conn.IsConnected()
+}
+
 // checkWitness looks for the newest change, unless nothing has happened since it last did.
 func (s *Objects) checkWitness(ctx context.Context) error {
-	connection := s.connection()
-	if s.witness.checked.Load() == connection && s.conn.IsConnected() {
+	if s.witnessHolds() {
 		return nil
 	}
+	if err := s.witness.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.witness.turn.Release(1)
+	if s.witnessHolds() {
+		return nil
+	}
+	connection := s.connection()
 	s.witness.doubt()
 	seen := s.witness.seen()
 	found, err := s.reaches(ctx, seen)
@@ -140,19 +149,13 @@ func (s *Objects) checkWitness(ctx context.Context) error {
 		return err
 	}
 	if !found {
-		s.witness.repairRead.Store(0)
 		return final{record.Unavailable(errCutOff)}
 	}
-	if s.witness.repairRead.Load() != connection && s.config.Name != "" { // Open has found the stream
-		m, err := s.lastOrDamage(ctx, s.subjects.lost())
-		if err != nil && !record.IsDamage(settle(err)) {
-			return err
-		}
-		s.witness.repair.Store(m.Sequence)
-		s.witness.repairRead.Store(connection)
+	repair, err := s.readRepair(ctx) // Another gateway may have noticed a loss that this one has not.
+	if err == nil {
+		s.witness.pass(connection, repair)
 	}
-	s.witness.pass(connection)
-	return nil
+	return err
 }
 
 // reaches reports whether the stream has a change that was seen, or a later one.
@@ -184,40 +187,4 @@ func (s *Objects) checkWhole(ctx context.Context) error {
 		return errCutOffDamage
 	}
 	return err
-}
-
-// goOnWithout gives up the writes that have been cut off, if any. It stores an empty usage for an
-// owner that nobody is, as often as it takes to pass their sequences, which readers of the feed may hold.
-func (s *Objects) goOnWithout(ctx context.Context) (lost []gateway.Omission, _ error) {
-	if err := s.checkWhole(ctx); !errors.Is(err, errCutOffDamage) {
-		return nil, err
-	}
-	// This comes first, as gateways go on as soon as the sequences have been passed.
-	if err := s.retryEvery(ctx, attemptTimeout, func(ctx context.Context) error { return s.touch(ctx, s.subjects.lost(), true) }); err != nil {
-		return nil, err
-	}
-	const mostInBatch = 100 // these fit in the reserve of a full stream
-	var nobody gateway.Owner
-	rand.Read(nobody[:])
-	goal := s.witness.seen().sequence + 1 // a removal's own is one above that
-	for reached, count := uint64(0), uint64(1); reached < goal; count = min(goal-reached, mostInBatch) {
-		if err := s.retryEvery(ctx, attemptTimeout, func(ctx context.Context) (err error) {
-			batch := make([]*nats.Msg, count)
-			for i := range batch {
-				batch[i] = usageMessage(&message{Subject: s.subjects.usage(nobody)}, nobody, record.Usage{})
-				batch[i].Header.Del(natsjs.ExpectedLastSubjSeqHeader)
-			}
-			reached, err = s.commit(ctx, batch)
-			return s.whenFull(ctx, err, true)
-		}); err != nil {
-			return nil, err
-		}
-	}
-	return []gateway.Omission{{Cause: "the latest writes, which a server has cut off the stream"}}, nil
-}
-
-// mayHaveLostEntries reports a collection that has not changed since lost writes were given up.
-// It goes on as after a restore, past any cursor that a reader may hold.
-func (s *Objects) mayHaveLostEntries(h head) bool {
-	return h.IsCollection() && h.message.Sequence < s.witness.repair.Load()
 }

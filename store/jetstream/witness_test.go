@@ -5,13 +5,11 @@ package jetstream
 import (
 	"bytes"
 	"errors"
-	"net"
 	"os"
 	"path/filepath"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
 	"github.com/tarn/tarn/gateway"
@@ -30,17 +28,8 @@ func cutAt(t *testing.T, dir, text string) {
 }
 
 func TestRunningGatewaysStopAtLostWritesUntilARepair(t *testing.T) {
-	ctx, dir := t.Context(), t.TempDir()
-	node := serverIn(t, dir)
-	port := node.Addr().(*net.TCPAddr).Port
-	reconnecting := func() *Objects {
-		conn := must.Get(nats.Connect(node.ClientURL(), nats.MaxReconnects(-1), nats.ReconnectWait(10*time.Millisecond)))
-		t.Cleanup(conn.Close)
-		s := must.Get(Open(ctx, conn, Config{Replicas: 1}))
-		t.Cleanup(func() { s.Close() })
-		return s
-	}
-	writer, idle := reconnecting(), reconnecting()
+	m, ctx := newMishap(t), t.Context()
+	writer, idle := m.seen, m.gateway()
 	post(t, writer, "c", "kept")
 	post(t, writer, "d", "kept")
 	for _, id := range []string{"lost", "2", "3", "4"} {
@@ -53,9 +42,7 @@ func TestRunningGatewaysStopAtLostWritesUntilARepair(t *testing.T) {
 	for idle.witness.seen() != writer.witness.seen() { // It hears of the other's writes.
 		time.Sleep(time.Millisecond)
 	}
-	shutDown(node)
-	cutAt(t, dir, "data of lost")
-	serverIn(t, dir, func(o *server.Options) { o.Port = port })
+	m.restart("data of lost", func(data []byte, at int) []byte { return data[:at] })
 
 	for _, s := range []*Objects{idle, writer} {
 		_, appendErr := s.Append(ctx, "c", gateway.Owner{}, []gateway.Entry{{Cursor: 1, ID: "new"}}, gateway.Quota{})
@@ -83,7 +70,7 @@ func TestRunningGatewaysStopAtLostWritesUntilARepair(t *testing.T) {
 	if e := must.Get(writer.Entry(ctx, "c", "new")); e.Cursor <= 5 {
 		t.Errorf("a new entry has the cursor %d of a lost one", e.Cursor)
 	}
-	later := reconnecting() // It has seen nothing of the loss.
+	later := m.gateway() // It has seen nothing of the loss.
 	post(t, later, "d", "new")
 	post(t, later, "d", "next")
 	if first, second := must.Get(later.Entry(ctx, "d", "new")), must.Get(later.Entry(ctx, "d", "next")); first.Cursor == 2 || second.Cursor != first.Cursor+1 {

@@ -32,11 +32,24 @@ func (s *State) nextCursor(e *gateway.Entry) uint64 {
 	case h.Exists() && !h.Restored:
 		return h.Last + 1
 	case h.Restored && e.Cursor <= h.Last:
-		// The clock is behind, so it does not show how far the lost entries went. The
-		// leap is random, so that two restores of one backup give different cursors.
-		return max(h.Last, s.Retired) + blindLeap + rand.Uint64N(blindLeap) //nolint:gosec // not a secret
+		// The clock is behind, so it does not show how far the lost entries went.
+		return Leap(max(h.Last, s.Retired))
 	}
 	return max(e.Cursor, s.Retired+1)
+}
+
+// Leap returns a cursor above those of any entries that followed one and are lost. It is
+// random, so that two restores of one backup give different cursors.
+func Leap(cursor uint64) uint64 {
+	return cursor + blindLeap + rand.Uint64N(blindLeap) //nolint:gosec // not a secret
+}
+
+// highestCursor returns one that no reader of the collection is past.
+func (h *Head) highestCursor() uint64 {
+	if h.Restored {
+		return Leap(h.Last)
+	}
+	return h.Last
 }
 
 // extend makes cursor the collection's last.

@@ -60,3 +60,12 @@ func TestDroppingAnEntryCopiesNoGaps(t *testing.T) {
 		t.Errorf("%v allocations left %d gaps", n, h.Gaps.Len())
 	}
 }
+
+func TestRemovalOfARestoredCollectionRetiresItsLostCursors(t *testing.T) {
+	var s State
+	must.Succeed(t, s.appendOne("c", gateway.Owner{}, &gateway.Entry{Cursor: 1000, ID: "x", Restored: true}, nil, gateway.Quota{}))
+	s.shrink(Head{})
+	if cursor := s.nextCursor(&gateway.Entry{Cursor: 1}); cursor <= 1000+blindLeap {
+		t.Errorf("under a clock that is behind, it starts again at %d", cursor)
+	}
+}

@@ -82,7 +82,7 @@ func (s *State) become(next Head, quota gateway.Quota, restored bool) error {
 // shrink makes next the Head, which must cost no more.
 func (s *State) shrink(next Head) {
 	if !next.Exists() {
-		s.Retired = max(s.Retired, s.Head.Last)
+		s.Retired = max(s.Retired, s.Head.highestCursor())
 	}
 	s.Usage = s.Usage.Plus(s.Price.Of(next).Minus(s.Price.Of(s.Head)))
 	s.Head = next

@@ -1,0 +1,188 @@
+//go:build nats
+
+package jetstream
+
+import (
+	"bytes"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/internal/test/must"
+)
+
+// A mishap is a lone server that loses writes. Its posts all have the same time of day, as
+// under a clock that is behind, so that only a leap can keep their cursors apart.
+type mishap struct {
+	t    *testing.T
+	dir  string
+	node *server.Server
+	seen *Objects // a gateway that knows of every write
+}
+
+func newMishap(t *testing.T) *mishap {
+	t.Helper()
+	t.Parallel()
+	m := &mishap{t: t, dir: t.TempDir()}
+	m.node = serverIn(t, m.dir)
+	m.seen = m.gateway()
+	return m
+}
+
+func (m *mishap) gateway() *Objects {
+	conn := must.Get(nats.Connect(m.node.ClientURL(), nats.MaxReconnects(-1), nats.ReconnectWait(10*time.Millisecond)))
+	m.t.Cleanup(conn.Close)
+	s := must.Get(Open(m.t.Context(), conn, Config{Replicas: 1}))
+	m.t.Cleanup(func() { s.Close() })
+	return s
+}
+
+// post adds an entry to the collection "c", and returns its cursor.
+func (m *mishap) post(s *Objects, id string) uint64 {
+	post(m.t, s, "c", id)
+	return must.Get(s.Entry(m.t.Context(), "c", id)).Cursor
+}
+
+// restart has change rewrite the stream's file, given the place of the last text in it.
+func (m *mishap) restart(text string, change func(data []byte, at int) []byte) {
+	port := m.node.Addr().(*net.TCPAddr).Port
+	shutDown(m.node)
+	data := must.Get(os.ReadFile(blockIn(m.dir)))
+	must.Succeed(m.t, os.WriteFile(blockIn(m.dir), change(data, bytes.LastIndex(data, []byte(text))), 0o600))
+	m.node = serverIn(m.t, m.dir, func(o *server.Options) { o.Port = port })
+}
+
+// lose cuts the stream off at an entry. As after a crash, no index knows the last sequence.
+func (m *mishap) lose(id string) {
+	m.restart("data of "+id, func(data []byte, at int) []byte {
+		must.Succeed(m.t, os.Remove(filepath.Join(filepath.Dir(blockIn(m.dir)), "index.db")))
+		return data[:at]
+	})
+}
+
+func (m *mishap) repair() {
+	m.t.Helper()
+	if len(must.Get(m.seen.Repair(m.t.Context()))) == 0 {
+		m.t.Fatal("the repair gave up nothing")
+	}
+}
+
+func (m *mishap) expectPostAbove(s *Objects, lost uint64) {
+	m.t.Helper()
+	if cursor := m.post(s, "new"); cursor <= lost {
+		m.t.Errorf("a lost entry had the cursor %d, and a new one gets %d", lost, cursor)
+	}
+}
+
+func TestGatewayThatMissedALossLearnsOfItsRepair(t *testing.T) {
+	m := newMishap(t)
+	m.post(m.seen, "kept")
+	lost := m.post(m.seen, "lost")
+	m.lose("lost")
+	unaware := m.gateway()
+	must.Get(unaware.Entry(t.Context(), "c", "kept"))
+	m.repair()
+	time.Sleep(2 * quickestRestart)
+	m.expectPostAbove(unaware, lost)
+}
+
+func TestRepairIsMarkedBeforeGatewaysGoOn(t *testing.T) {
+	m := newMishap(t)
+	m.post(m.seen, "kept")
+	put(t, m.seen, "object", gateway.Owner{})
+	m.post(m.seen, "lost")
+	m.lose("lost")
+	m.repair()
+	ctx, s := t.Context(), m.seen
+	passed := must.Get(s.last(ctx, s.subjects.usages())).Sequence
+	for _, subject := range []string{s.subjects.lost(), s.subjects.retired()} {
+		if sequence := must.Get(s.last(ctx, subject)).Sequence; sequence == 0 || sequence > passed {
+			t.Errorf("%s is at %d, and gateways went on at %d", subject, sequence, passed)
+		}
+	}
+	for o, err := range s.List(ctx, "") {
+		if must.Get(o, err).Restored != o.IsCollection() {
+			t.Errorf("for %s, Restored is %v", o.Name, o.Restored)
+		}
+	}
+}
+
+func TestCollectionThatWasWhollyLostStartsAboveItsCursors(t *testing.T) {
+	m := newMishap(t)
+	ahead := gateway.Entry{Cursor: uint64(time.Now().Add(24 * time.Hour).UnixMicro()), ID: "ahead"}
+	must.Get(m.seen.Append(t.Context(), "other", gateway.Owner{}, []gateway.Entry{ahead}, gateway.Quota{}))
+	must.Succeed(t, m.seen.Delete(t.Context(), "other", gateway.Owner{}))
+	lost := m.post(m.seen, "lost")
+	m.lose("lost")
+	m.repair()
+	m.expectPostAbove(m.seen, lost)
+}
+
+func TestMarkOfARepairThatCannotBeReadIsReplaced(t *testing.T) {
+	m := newMishap(t)
+	m.post(m.seen, "kept")
+	lost := m.post(m.seen, "lost")
+	m.lose("lost")
+	m.repair()
+	mark := m.seen.subjects.lost()
+	m.restart(mark, func(data []byte, at int) []byte {
+		data[at+len(mark)+6] ^= 1
+		return data
+	})
+	m.expectPostAbove(m.gateway(), lost)
+}
+
+func TestReaderOfTheFeedMissesNothingAfterARepair(t *testing.T) {
+	m, ctx := newMishap(t), t.Context()
+	m.post(m.seen, "kept")
+	m.post(m.seen, "lost")
+	for range 10 { // These take sequences, and are no changes.
+		must.Succeed(t, m.seen.Check(ctx))
+	}
+	var reader gateway.FeedCursor
+	read := func() (ids []string) {
+		for c, err := range m.seen.Feed(ctx, "", reader) {
+			if reader = must.Get(c, err).Cursor; c.Kind == gateway.EntryAdded {
+				ids = append(ids, c.Entry.ID)
+			}
+		}
+		return ids
+	}
+	read()
+	m.lose("lost")
+	m.repair()
+	want := []string{"1", "2", "3", "4", "5"}
+	for _, id := range want {
+		m.post(m.seen, id)
+	}
+	if got := read(); !slices.Equal(got, want) {
+		t.Errorf("it goes on with %q", got)
+	}
+}
+
+func TestFullStreamIsRepairedFromItsReserve(t *testing.T) {
+	m, ctx := newMishap(t), t.Context()
+	withMaxBytes(t, m.seen)
+	m.post(m.seen, "kept")
+	m.post(m.seen, "lost")
+	drop(t, m.seen, m.seen.subjects.head("c"))
+	drop(t, m.seen, m.seen.subjects.usages())
+	for size, i := 64<<10, 0; size > 0; i++ {
+		filler := replacing(&message{Subject: m.seen.subjects.health() + "." + strconv.Itoa(i)}, make([]byte, size))
+		if _, err := m.seen.publish(ctx, filler); isFull(err) {
+			size /= 2
+		} else {
+			must.Succeed(t, err)
+		}
+	}
+	m.repair()
+	must.Succeed(t, m.seen.checkWhole(ctx))
+}
