@@ -190,7 +190,7 @@ func (d *Delivery) Settle(resp message.Message) {
 	d.exchange.Settle()
 	d.link.answered.Store(true)
 	if echo, _ := coapmsg.EchoOf(resp); echo != nil {
-		d.link.echo.Store(&echo)
+		d.link.echo.Store(new(echo))
 	}
 }
 

@@ -31,12 +31,14 @@ type Inbound struct {
 	// unauthenticated is set until the first request, if the handshake did not show who the client is.
 	unauthenticated atomic.Bool
 
-	mu       sync.Mutex       // guards the rest
-	proven   messaging.Remote // where the client last showed that it receives
-	latest   messaging.Remote // where its last request came from
-	addr     net.Addr         // that address, once it has been asked for
-	notified int64            // the latest Observe number, before it is cut to 24 bits
-	announce func()           // what [Inbound.WhenAuthenticated] has put off
+	mu sync.Mutex // guards the rest
+	// proven is where the client last showed that it receives, and latest where its last request
+	// came from. As a rule they are one, and then an idle session holds only one.
+	proven, latest *messaging.Remote
+
+	addr     net.Addr // that address, once it has been asked for
+	notified int64    // the latest Observe number, before it is cut to 24 bits
+	announce func()   // what [Inbound.WhenAuthenticated] has put off
 }
 
 // A Recovery is the state of a fixed context whose replay window may be lost
@@ -53,7 +55,8 @@ type Recovery struct {
 var serials atomic.Uint64
 
 func newInbound(s *Session) *Inbound {
-	in := &Inbound{Session: s, Serial: serials.Add(1)}
+	nowhere := new(messaging.Remote)
+	in := &Inbound{Session: s, Serial: serials.Add(1), proven: nowhere, latest: nowhere}
 	in.Label = strconv.FormatUint(in.Serial, 36)
 	if s.master == nil {
 		in.Recovery = new(Recovery)
@@ -120,43 +123,40 @@ func echoFor(from messaging.Remote, key *proof.Key) []byte {
 	return key.Value(from)
 }
 
-func (s *Inbound) moveTo(from messaging.Remote) {
-	if !from.Is(s.latest) {
-		s.latest, s.addr = from, nil
-	}
-}
-
 // Arrive notes where a verified request came from, and whether it proved that
 // address. It reports whether the address is proven, now or by an earlier request.
 func (s *Inbound) Arrive(from messaging.Remote, proves bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.moveTo(from)
-	if proves {
-		s.proven = from
+	if !from.Is(*s.latest) {
+		s.latest, s.addr = new(from), nil
 	}
-	return from.Is(s.proven)
+	if proves {
+		*s.latest = from // The client may have written to another of our addresses.
+		s.proven = s.latest
+	}
+	return from.Is(*s.proven)
 }
 
 // Proven returns where notifications go.
 func (s *Inbound) Proven() messaging.Remote {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.proven
+	return *s.proven
 }
 
 // Latest returns where the client was last heard from.
 func (s *Inbound) Latest() messaging.Remote {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.latest
+	return *s.latest
 }
 
 // Addr is from.Addr, which is made only once for as long as the client stays there.
 func (s *Inbound) Addr(from messaging.Remote) net.Addr {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !from.Is(s.latest) {
+	if !from.Is(*s.latest) {
 		return from.Addr()
 	}
 	if s.addr == nil {
