@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -29,7 +30,8 @@ type bench struct {
 	upstream *Upstream
 	ended    []session.EndReason
 
-	answer    codes.Code // if set, the server answers everything with it
+	answer    codes.Code                    // if set, the server answers every EDHOC message with it
+	intercept func(*messaging.Request) bool // if set, it may deal with a request first
 	responder *edhoc.Handshake
 	openings  int
 }
@@ -42,6 +44,9 @@ func (*bench) Message(bool, *session.Session, message.Message)                  
 
 func (b *bench) serve(in *messaging.Request) {
 	time.Sleep(time.Millisecond)
+	if b.intercept != nil && b.intercept(in) {
+		return
+	}
 	if in.Payload[0] == coapmsg.PrefixMessage1 {
 		b.openings++
 		b.responder = b.Gateway.Respond(nil)
@@ -65,7 +70,7 @@ func simulate(t *testing.T, test func(*bench)) {
 			DialPacket: coaptest.Dialer(network), Log: log,
 		}))
 		b.upstream = New(way, &Config{
-			EDHOC: p.Sensor, Combines: func(int) bool { return false }, Events: b, Log: log,
+			EDHOC: p.Sensor, Combines: func(int) bool { return false }, MaxResponse: 1024, Events: b, Log: log,
 			Sessions: must.Get(session.NewManager(t.Context(), session.Config{EDHOC: p.Sensor, Lifetime: time.Hour, Log: log})),
 			Explain:  func(_ *edhoc.Handshake, err error) error { return err },
 			Ended:    func(_ *session.Session, _ messaging.Remote, why session.EndReason) { b.ended = append(b.ended, why) },
@@ -149,4 +154,20 @@ func TestAnswersToAHandshakeAreSorted(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestServerIsToldWhyItsMessageWasRefused(t *testing.T) {
+	simulate(t, func(b *bench) {
+		b.Gateway = coaptest.NewPair("classic").Gateway // It has another key.
+		var told atomic.Bool
+		b.intercept = func(in *messaging.Request) bool {
+			told.Store(isEDHOCError(message.Message{Payload: in.Payload[1:]}))
+			return told.Load() // An error gets no answer here.
+		}
+		began := time.Now()
+		_, err := b.upstream.Establish(b.Context())
+		if took := time.Since(began); !errors.Is(err, edhoc.ErrAuthentication) || !told.Load() || took >= coaptest.Timers.AckTimeout {
+			t.Errorf("got %v after %v, and told is %v", err, took, told.Load())
+		}
+	})
 }
