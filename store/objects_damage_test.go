@@ -345,3 +345,20 @@ func TestRepairGivesUpADamagedBody(t *testing.T) {
 		t.Errorf("gave up %q: %v", lost, err)
 	}
 }
+
+func TestNameThatARepairGivesUpStartsAboveItsCursors(t *testing.T) {
+	const name = "a marked name"
+	dir := t.TempDir()
+	post := func(s *Objects) uint64 {
+		return must.Get(s.Append(t.Context(), name, gateway.Owner{}, []gateway.Entry{{Cursor: 1, ID: "id"}}, gateway.Quota{}))[0].Cursor
+	}
+	s := openObjects(t, dir)
+	lost := post(s)
+	must.Get(s.Put(t.Context(), gateway.Object{Name: "z"}, bytes.NewReader(nil), gateway.PutOptions{})) // The file's state has the highest name.
+	must.Succeed(t, damage(t, s, dir, name).Close())
+	_, _, err := RepairObjects(t.Context(), dir)
+	must.Succeed(t, err)
+	if cursor := post(openObjects(t, dir)); cursor <= lost {
+		t.Errorf("a lost entry had the cursor %d, and a new one gets %d", lost, cursor)
+	}
+}

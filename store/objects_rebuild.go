@@ -121,6 +121,9 @@ func (r *rebuild) run(ctx context.Context) error {
 			return err
 		}
 	}
+	if len(r.omissions) > 0 {
+		r.retired = record.RetiredAfterLoss(r.retired)
+	}
 	return r.to.db.Update(func(tx *packed.Tx) error {
 		c, err := readCounters(tx)
 		c.retired = r.retired

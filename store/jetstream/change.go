@@ -170,8 +170,8 @@ func (s *Objects) store(ctx context.Context, owner gateway.Owner, c *change) (er
 	if err := s.checkBeforeWrite(ctx); err != nil {
 		return err
 	}
-	if !c.old.Restored && s.mayHaveLostEntries(c.old) { // that check has found a repair
-		return errRace
+	if err := s.heedRepair(ctx, c); err != nil {
+		return err
 	}
 	head := c.headMessage(owner)
 	batch := slices.Concat(c.others, []*nats.Msg{usageMessage(c.usage, owner, c.Usage), head})

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/store/internal/record"
 )
@@ -38,7 +40,10 @@ func (s *Objects) lastOrDamage(ctx context.Context, subject string) (*message, e
 func (s *Objects) noteDamage(ctx context.Context, name string) {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
-	_, _ = s.publish(ctx, replacing(&message{Subject: s.subjects.damage(name)}, nil)) // or the next sweep will
+	// The usage lets a witness vouch for the note's sequence, which readers will hold.
+	usage, note := s.usageOfNobody(), replacing(&message{Subject: s.subjects.damage(name)}, nil)
+	note.Header.Set(ownerHeader, usage.Header.Get(ownerHeader))
+	_, _ = s.commit(ctx, []*nats.Msg{usage, note}) // or the next sweep will
 }
 
 // checkEntry returns an ErrDamaged if a collection counts an entry that cannot be read.

@@ -119,6 +119,9 @@ func (r *feedReader) read(ctx context.Context, m *message) (found []record.Found
 func (r *feedReader) changeOf(ctx context.Context, m *message) (_ gateway.Change, follows uint64, err error) {
 	s := r.store
 	if name, ok := s.subjects.damagedName(m.Subject); ok {
+		if m.Header.Get(ownerHeader) != "" {
+			s.witness.note(sighting{m.Sequence - 1, m.Subject})
+		}
 		_, err := s.fetchHead(ctx, name) // another replica may lead by now
 		return gateway.Change{Name: name}, 0, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/nats-io/nats.go"
 
@@ -20,11 +21,15 @@ func (s *Objects) Repair(ctx context.Context) (lost []gateway.Omission, err erro
 	if err != nil {
 		return nil, err
 	}
+	retire := sync.OnceValue(func() error { return s.retry(ctx, s.retireLostCursors) })
 	for h, damage := range s.heads(ctx, "") {
 		if damage == nil {
 			continue
 		} else if !record.IsDamage(damage) {
 			return lost, damage
+		}
+		if err := retire(); err != nil { // The name may have been a collection's.
+			return lost, err
 		}
 		if err := s.free(ctx, h.Name); err != nil {
 			return lost, err
@@ -41,8 +46,7 @@ func (s *Objects) Repair(ctx context.Context) (lost []gateway.Omission, err erro
 	if !record.IsDamage(damage) {
 		return lost, errors.Join(err, damage)
 	}
-	// New collections start at the time of day, which is above any earlier cursor unless it is wrong.
-	retired := retiredMessage(old, gateway.Owner{}, 0)
+	retired := retiredMessage(old, gateway.Owner{}, record.RetiredAfterLoss(0))
 	return append(lost, gateway.Omission{Cause: damage.Error()}), errors.Join(err, s.rewrite(ctx, retired))
 }
 

@@ -37,14 +37,14 @@ type witness struct {
 	mu     sync.Mutex // guards the rest
 	newest sighting
 	passed time.Time // when the last check did
-	repair uint64    // the sequence at which lost writes were last given up, or 0
+	repair repairMark
 }
 
 // A sighting is a message that only a later change takes away.
 type sighting struct {
 	sequence uint64
-	// removed is the subject of a removal's head. That is soon purged, so the sequence is
-	// that of the usage just before it.
+	// removed is the subject of a removal's head, or of a note of damage. That is soon purged,
+	// so the sequence is that of the usage just before it.
 	removed string
 }
 
@@ -73,6 +73,12 @@ func (w *witness) seen() sighting {
 	return w.newest
 }
 
+func (w *witness) lastRepair() repairMark {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.repair
+}
+
 func (w *witness) doubt() { w.checked.Store(0) }
 
 // quickestRestart is less than any server takes to restart.
@@ -90,9 +96,10 @@ func (s *Objects) checkBeforeWrite(ctx context.Context) error {
 	return s.checkWitness(ctx)
 }
 
-func (w *witness) pass(connection, repair uint64) {
+func (w *witness) pass(connection uint64, repair repairMark) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	repair.sequence = max(repair.sequence, w.repair.sequence) // Checks may finish out of order.
 	w.passed, w.repair = time.Now(), repair
 	w.checked.Store(connection)
 }
@@ -128,10 +135,12 @@ func (s *Objects) checkWitness(ctx context.Context) error {
 	if s.witnessHolds() {
 		return nil
 	}
-	if err := s.witness.turn.Acquire(ctx, 1); err != nil {
-		return err
+	// A check that was sent while there was no leader is never answered, so the wait for it is short.
+	wait, cancel := context.WithTimeout(ctx, maxBackoff)
+	defer cancel()
+	if s.witness.turn.Acquire(wait, 1) == nil {
+		defer s.witness.turn.Release(1)
 	}
-	defer s.witness.turn.Release(1)
 	if s.witnessHolds() {
 		return nil
 	}

@@ -1,10 +1,10 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
@@ -36,31 +36,46 @@ func (s *Objects) markRepair(ctx context.Context) error {
 	return s.touch(ctx, s.subjects.lost(), true)
 }
 
-// readRepair returns the sequence of the latest mark, or 0. It replaces one that cannot be read,
-// since to leap once more does no harm.
-func (s *Objects) readRepair(ctx context.Context) (uint64, error) {
+// A repairMark is what a gateway has read of the latest call of markRepair.
+type repairMark struct {
+	sequence   uint64 // 0 if there has been none
+	unreadable bool   // and so it may be anywhere
+}
+
+func (s *Objects) readRepair(ctx context.Context) (repairMark, error) {
 	if s.config.Name == "" { // Open has yet to find the stream
-		return 0, nil
+		return repairMark{}, nil
 	}
-	m, err := s.lastOrDamage(ctx, s.subjects.lost())
-	if record.IsDamage(settle(err)) {
-		if err = s.markRepair(ctx); err == nil {
-			m, err = s.lastOrDamage(ctx, s.subjects.lost())
-		}
+	switch m, err := s.lastOrDamage(ctx, s.subjects.lost()); {
+	case record.IsDamage(settle(err)):
+		return repairMark{unreadable: true}, nil
+	case err != nil:
+		return repairMark{}, err
+	default:
+		return repairMark{sequence: m.Sequence}, nil
 	}
-	if err != nil {
-		return 0, err
-	}
-	return m.Sequence, nil
 }
 
 // mayHaveLostEntries reports a collection that has not changed since lost writes were given up.
 // It goes on as after a restore, past any cursor that a reader may hold.
 func (s *Objects) mayHaveLostEntries(h head) bool {
-	s.witness.mu.Lock()
-	defer s.witness.mu.Unlock()
-	return h.IsCollection() && h.message.Sequence < s.witness.repair
+	repair := s.witness.lastRepair()
+	return h.IsCollection() && (h.message.Sequence < repair.sequence || repair.unreadable)
 }
+
+// heedRepair has a change start again if it was worked out before the latest repair was known.
+func (s *Objects) heedRepair(ctx context.Context, c *change) error {
+	switch {
+	case s.witness.lastRepair().unreadable: // Without a new mark, every post would leap.
+		return cmp.Or(s.markRepair(ctx), errMarkedAgain)
+	case !c.old.Restored && s.mayHaveLostEntries(c.old):
+		return errRace
+	}
+	return nil
+}
+
+// errMarkedAgain is neither final nor a race, so the next attempt starts with a check.
+var errMarkedAgain = errors.New("the mark of a repair has been replaced")
 
 // retireLostCursors has a collection that was wholly lost start above the cursors that it had.
 func (s *Objects) retireLostCursors(ctx context.Context) error {
@@ -68,29 +83,39 @@ func (s *Objects) retireLostCursors(ctx context.Context) error {
 	if err != nil && !record.IsDamage(settle(err)) {
 		return err
 	}
-	now := uint64(max(time.Now().UnixMicro(), 0))
-	_, err = s.publish(ctx, retiredMessage(old, gateway.Owner{}, record.Leap(max(retired, now))))
+	_, err = s.publish(ctx, retiredMessage(old, gateway.Owner{}, record.RetiredAfterLoss(retired)))
 	return s.whenFull(ctx, err, true)
 }
 
-// passLostSequences stores an empty usage for an owner that nobody is, as often as that takes.
+// passLostSequences uses them up with an empty chore, which no witness heeds. The usage that
+// follows then lets all gateways go on at once, however much of the loss each has seen.
 func (s *Objects) passLostSequences(ctx context.Context) error {
 	const mostInBatch = 100 // these fit in the reserve of a full stream
-	var nobody gateway.Owner
-	rand.Read(nobody[:])
-	goal := s.witness.seen().sequence + 1 // a removal's own is one above that
-	for reached, count := uint64(0), uint64(1); reached < goal; count = min(goal-reached, mostInBatch) {
-		if err := s.retryEvery(ctx, attemptTimeout, func(ctx context.Context) (err error) {
+	var reached uint64
+	store := func(count uint64, next func() *nats.Msg) error {
+		return s.retryEvery(ctx, attemptTimeout, func(ctx context.Context) (err error) {
 			batch := make([]*nats.Msg, count)
 			for i := range batch {
-				batch[i] = usageMessage(&message{Subject: s.subjects.usage(nobody)}, nobody, record.Usage{})
+				batch[i] = next()
 				batch[i].Header.Del(natsjs.ExpectedLastSubjSeqHeader)
 			}
 			reached, err = s.commit(ctx, batch)
 			return s.whenFull(ctx, err, true)
-		}); err != nil {
+		})
+	}
+	filler := chore{message: &message{Subject: s.subjects.chore(record.NewBodyID())}}
+	goal := s.witness.seen().sequence + 1 // a removal's own is one above that
+	for count := uint64(1); reached < goal; count = min(goal-reached, mostInBatch) {
+		if err := store(count, filler.next); err != nil {
 			return err
 		}
 	}
-	return nil
+	return store(1, s.usageOfNobody)
+}
+
+// usageOfNobody returns a message that counts as a change for a witness, and changes nothing.
+func (s *Objects) usageOfNobody() *nats.Msg {
+	var nobody gateway.Owner
+	rand.Read(nobody[:])
+	return usageMessage(&message{Subject: s.subjects.usage(nobody)}, nobody, record.Usage{})
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -137,34 +138,88 @@ func TestMarkOfARepairThatCannotBeReadIsReplaced(t *testing.T) {
 		data[at+len(mark)+6] ^= 1
 		return data
 	})
-	m.expectPostAbove(m.gateway(), lost)
+	s := m.gateway()
+	before := must.Get(s.lastMark(t.Context()))
+	if !must.Get(s.fetchHead(t.Context(), "c")).Restored {
+		t.Error("a reader cannot tell that the next entry will leap")
+	}
+	if after := must.Get(s.lastMark(t.Context())); after != before {
+		t.Errorf("a read took the stream from %v to %v", before, after)
+	}
+	m.expectPostAbove(s, lost)
+	if first, second := m.post(s, "first"), m.post(s, "second"); second != first+1 {
+		t.Errorf("the collection keeps leaping, from %d to %d", first, second)
+	}
+}
+
+// spoil makes a name's head unreadable.
+func (m *mishap) spoil(name string) {
+	must.Get(m.seen.publish(m.t.Context(), &nats.Msg{Subject: m.seen.subjects.head(name), Header: nats.Header{recordHeader: {"junk"}}}))
+}
+
+func TestFreedNameStartsAboveItsCursors(t *testing.T) {
+	m := newMishap(t)
+	lost := m.post(m.seen, "lost")
+	m.spoil("c")
+	m.repair()
+	m.expectPostAbove(m.seen, lost)
+}
+
+func TestNoGatewayGoesOnBeforeAllLostSequencesArePassed(t *testing.T) {
+	m, ctx := newMishap(t), t.Context()
+	m.post(m.seen, "kept")
+	for i := range 100 {
+		m.post(m.seen, "lost "+strconv.Itoa(i)+".")
+	}
+	m.lose("lost 0.")
+	// A witness is satisfied by a usage that is newer than what it has seen.
+	usages := must.Get(m.seen.conn.SubscribeSync(m.seen.subjects.usages()))
+	m.repair()
+	if count, _, _ := usages.Pending(); count != 1 || must.Get(m.seen.last(ctx, m.seen.subjects.usages())).Sequence <= m.seen.witness.seen().sequence {
+		t.Errorf("the repair stored %d usages, and should store one, past all that was lost", count)
+	}
+}
+
+func TestCheckThatIsNeverAnsweredHoldsUpNoOther(t *testing.T) {
+	s := openSingle(t)
+	must.Succeed(t, s.witness.turn.Acquire(t.Context(), 1))
+	defer s.witness.turn.Release(1)
+	must.Succeed(t, s.checkWhole(t.Context()))
 }
 
 func TestReaderOfTheFeedMissesNothingAfterARepair(t *testing.T) {
-	m, ctx := newMishap(t), t.Context()
-	m.post(m.seen, "kept")
-	m.post(m.seen, "lost")
-	for range 10 { // These take sequences, and are no changes.
-		must.Succeed(t, m.seen.Check(ctx))
-	}
-	var reader gateway.FeedCursor
-	read := func() (ids []string) {
-		for c, err := range m.seen.Feed(ctx, "", reader) {
-			if reader = must.Get(c, err).Cursor; c.Kind == gateway.EntryAdded {
-				ids = append(ids, c.Entry.ID)
+	for _, last := range []string{"a health check", "a note of damage"} {
+		t.Run(last, func(t *testing.T) {
+			m, ctx := newMishap(t), t.Context()
+			m.spoil("other")
+			m.post(m.seen, "kept")
+			m.post(m.seen, "lost")
+			for range 30 { // These take sequences, and are no changes.
+				must.Succeed(t, m.seen.Check(ctx))
 			}
-		}
-		return ids
-	}
-	read()
-	m.lose("lost")
-	m.repair()
-	want := []string{"1", "2", "3", "4", "5"}
-	for _, id := range want {
-		m.post(m.seen, id)
-	}
-	if got := read(); !slices.Equal(got, want) {
-		t.Errorf("it goes on with %q", got)
+			if last == "a note of damage" {
+				m.seen.noteDamage(ctx, "other")
+			}
+			var reader gateway.FeedCursor
+			read := func() (ids []string) {
+				for c, err := range m.seen.Feed(ctx, "c", reader) {
+					if reader = must.Get(c, err).Cursor; c.Kind == gateway.EntryAdded {
+						ids = append(ids, c.Entry.ID)
+					}
+				}
+				return ids
+			}
+			read()
+			m.lose("lost")
+			m.repair()
+			want := strings.Fields("1 2 3 4 5 6 7 8 9 10")
+			for _, id := range want {
+				m.post(m.seen, id)
+			}
+			if got := read(); !slices.Equal(got, want) {
+				t.Errorf("it goes on with %q", got)
+			}
+		})
 	}
 }
 

@@ -3,6 +3,7 @@ package record
 import (
 	"fmt"
 	"math/rand/v2"
+	"time"
 
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/internal/cbor"
@@ -33,21 +34,27 @@ func (s *State) nextCursor(e *gateway.Entry) uint64 {
 		return h.Last + 1
 	case h.Restored && e.Cursor <= h.Last:
 		// The clock is behind, so it does not show how far the lost entries went.
-		return Leap(max(h.Last, s.Retired))
+		return leap(max(h.Last, s.Retired))
 	}
 	return max(e.Cursor, s.Retired+1)
 }
 
-// Leap returns a cursor above those of any entries that followed one and are lost. It is
+// leap returns a cursor above those of any entries that followed one and are lost. It is
 // random, so that two restores of one backup give different cursors.
-func Leap(cursor uint64) uint64 {
+func leap(cursor uint64) uint64 {
 	return cursor + blindLeap + rand.Uint64N(blindLeap) //nolint:gosec // not a secret
+}
+
+// RetiredAfterLoss returns what [State.Retired] becomes when collections are given up whose
+// cursors are unknown. Each started at the time of day, or just above retired.
+func RetiredAfterLoss(retired uint64) uint64 {
+	return leap(max(retired, uint64(max(time.Now().UnixMicro(), 0))))
 }
 
 // highestCursor returns one that no reader of the collection is past.
 func (h *Head) highestCursor() uint64 {
 	if h.Restored {
-		return Leap(h.Last)
+		return leap(h.Last)
 	}
 	return h.Last
 }

@@ -24,7 +24,7 @@ var ErrLostEntries = Unavailable(Damaged("the collection has lost entries"))
 type State struct {
 	Head  Head
 	Usage Usage
-	// Retired is the highest cursor of any collection that the store has removed.
+	// Retired is at least the highest cursor of any collection that the store has removed or given up.
 	Retired uint64
 	Price   Price
 	Room    Room
