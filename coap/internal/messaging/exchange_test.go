@@ -1,6 +1,7 @@
 package messaging
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/netip"
@@ -27,20 +28,21 @@ const requestID = 7
 // A wire is a simulated network on which a request has just been sent, and the test plays the server.
 type wire struct {
 	*Exchange
+	ctx     context.Context
 	network *nettest.Network
 	record  *nettest.Recorder
 }
 
-func simulate(t *testing.T, test func(*testing.T, *wire)) {
+func simulate(t *testing.T, test func(*wire)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := &wire{network: nettest.NewNetwork(nettest.Faults{})}
+		w := &wire{ctx: t.Context(), network: nettest.NewNetwork(nettest.Faults{})}
 		w.record = w.network.Record()
 		conn := Dialed(w.network.Listen(clientAddr.String()), net.UDPAddrFromAddrPort(serverAddr), Config{Timers: defaults})
 		defer conn.Close()
 		go conn.Run(nil) //nolint:errcheck // It ends with the test.
 		w.Exchange = must.Get(conn.Peer().Start(request, requestID, 0))
-		test(t, w)
+		test(w)
 	})
 }
 
@@ -57,11 +59,12 @@ func (w *wire) lastSent() message.Type {
 }
 
 func TestRetransmissionsBackOffAsInRFC7252(t *testing.T) {
-	simulate(t, func(t *testing.T, w *wire) {
-		_, err := w.Next(t.Context(), time.Time{})
+	simulate(t, func(w *wire) {
+		_, err := w.Next(w.ctx, time.Time{})
 		sent := w.record.Datagrams()
 		if !errors.Is(err, ErrTimeout) || len(sent) != 5 {
-			t.Fatalf("got %v after %d datagrams", err, len(sent))
+			t.Errorf("got %v after %d datagrams", err, len(sent))
+			return
 		}
 		first := sent[1].Time.Sub(sent[0].Time)
 		if first < 2*time.Second || first > 3*time.Second {
@@ -93,9 +96,9 @@ func TestResponseMatchesByAddressIDAndToken(t *testing.T) {
 		"separate, another token":        {serverAddr, message.Confirmable, 8, "else", false, message.Reset},
 		"separate, from another port":    {otherPort, message.NonConfirmable, 8, "ours", false, message.Reset},
 	} {
-		simulate(t, func(t *testing.T, w *wire) {
+		simulate(t, func(w *wire) {
 			w.arrive(c.from, c.kind, c.id, codes.Content, c.token)
-			m, err := w.Next(t.Context(), time.Now().Add(time.Second))
+			m, err := w.Next(w.ctx, time.Now().Add(time.Second))
 			if matched := m.Code == codes.Content; matched != c.matches || w.lastSent() != c.reply {
 				t.Errorf("%s: got %v, %v, and the last datagram is a %v", name, m.Code, err, w.lastSent())
 			}
@@ -116,13 +119,13 @@ func TestWhatStopsTheRetransmissions(t *testing.T) {
 		"a response that may be forged": {message.Acknowledgement, codes.Content, "ours", false, nil, ErrTimeout},
 		"a Reset, if the owner goes on": {message.Reset, codes.Empty, "", false, ErrReset, ErrTimeout},
 	} {
-		simulate(t, func(t *testing.T, w *wire) {
+		simulate(t, func(w *wire) {
 			w.arrive(serverAddr, c.kind, requestID, c.code, c.token)
-			_, first := w.Next(t.Context(), time.Time{})
+			_, first := w.Next(w.ctx, time.Time{})
 			if c.settle {
 				w.Settle()
 			}
-			if _, next := w.Next(t.Context(), time.Now().Add(time.Hour)); !errors.Is(first, c.first) || !errors.Is(next, c.next) {
+			if _, next := w.Next(w.ctx, time.Now().Add(time.Hour)); !errors.Is(first, c.first) || !errors.Is(next, c.next) {
 				t.Errorf("%s: got %v, and then %v", name, first, next)
 			}
 		})
@@ -130,18 +133,18 @@ func TestWhatStopsTheRetransmissions(t *testing.T) {
 }
 
 func TestFullInboxKeepsTheNewest(t *testing.T) {
-	simulate(t, func(t *testing.T, w *wire) {
+	simulate(t, func(w *wire) {
 		for id := range int32(inboxSize + 2) {
 			w.arrive(serverAddr, message.NonConfirmable, id, codes.Content, "ours")
 		}
-		if m := must.Get(w.Next(t.Context(), time.Time{})); m.MessageID != 2 {
+		if m := must.Get(w.Next(w.ctx, time.Time{})); m.MessageID != 2 {
 			t.Errorf("the oldest that is left has the ID %d", m.MessageID)
 		}
 	})
 }
 
 func TestResponseToAClosedExchangeIsRejected(t *testing.T) {
-	simulate(t, func(t *testing.T, w *wire) {
+	simulate(t, func(w *wire) {
 		w.Close()
 		if w.arrive(serverAddr, message.Confirmable, 8, codes.Content, "ours"); w.lastSent() != message.Reset {
 			t.Errorf("the last datagram is a %v", w.lastSent())
@@ -151,7 +154,7 @@ func TestResponseToAClosedExchangeIsRejected(t *testing.T) {
 
 func TestClosedPortEndsOnlyAnImpatientExchangeEarly(t *testing.T) {
 	for _, impatient := range []bool{true, false} {
-		simulate(t, func(t *testing.T, w *wire) {
+		simulate(t, func(w *wire) {
 			w.Impatient = impatient
 			w.network.SetFilter(func(nettest.Datagram) bool {
 				w.to.conn.refused()
@@ -159,7 +162,7 @@ func TestClosedPortEndsOnlyAnImpatientExchangeEarly(t *testing.T) {
 			})
 			w.to.conn.refused()
 			began := time.Now()
-			_, err := w.Next(t.Context(), time.Time{})
+			_, err := w.Next(w.ctx, time.Time{})
 			if early := time.Since(began) <= 2*defaults.AckTimeout; early != impatient || !errors.Is(err, ErrUnreachable) {
 				t.Errorf("impatient %v: got %v after %v", impatient, err, time.Since(began))
 			}
