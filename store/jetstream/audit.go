@@ -17,17 +17,17 @@ func (s *Objects) Audit(ctx context.Context) (found []gateway.Omission, err erro
 	if err := s.checkWhole(ctx); err != nil {
 		return nil, err
 	}
+	if _, err = s.fetchRetired(ctx); record.IsDamage(err) {
+		found = append(found, gateway.Omission{Cause: err.Error()})
+	} else if err != nil {
+		return nil, err
+	}
 	miscounts, err := s.miscounts(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for _, m := range miscounts {
 		found = append(found, m.omission())
-	}
-	if _, err = s.fetchRetired(ctx); record.IsDamage(err) {
-		found = append(found, gateway.Omission{Cause: err.Error()})
-	} else if err != nil {
-		return nil, err
 	}
 	ids, err := s.unreadableIDs(ctx)
 	for _, id := range ids {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/tarn/tarn/gateway"
 	"github.com/tarn/tarn/store/internal/record"
 )
@@ -38,12 +36,16 @@ func (s *Objects) lastOrDamage(ctx context.Context, subject string) (*message, e
 // noteDamage puts in the feed, once, that a name's head cannot be read. Only a listing
 // finds that out, and a reader of the feed could not afford one for each call.
 func (s *Objects) noteDamage(ctx context.Context, name string) {
+	if s.visiting { // Its write could hide a loss from the gateways.
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
-	// The usage lets a witness vouch for the note's sequence, which readers will hold.
-	usage, note := s.usageOfNobody(), replacing(&message{Subject: s.subjects.damage(name)}, nil)
-	note.Header.Set(ownerHeader, usage.Header.Get(ownerHeader))
-	_, _ = s.commit(ctx, []*nats.Msg{usage, note}) // or the next sweep will
+	// After a failure, the next sweep tries again.
+	note, err := s.last(ctx, s.subjects.damage(name))
+	if err == nil && note.Sequence == 0 && s.checkBeforeWrite(ctx) == nil {
+		_, _ = s.commit(ctx, s.vouchedFor(replacing(note, nil)))
+	}
 }
 
 // checkEntry returns an ErrDamaged if a collection counts an entry that cannot be read.

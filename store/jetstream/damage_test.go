@@ -118,7 +118,8 @@ func TestDamageIsReportedAndCanBeRemoved(t *testing.T) {
 	}
 	must.Succeed(t, errors.Join(s.Delete(ctx, "entries", gateway.Owner{}), s.Delete(ctx, "body", gateway.Owner{})))
 	expectSound(t, s)
-	expectKinds(t, s, "object", "object", "object", "retired", "usage", "usage") // the second came with the note of damage
+	// The note of damage and the repair's removal each came with an empty usage.
+	expectKinds(t, s, "lost", "object", "object", "object", "retired", "usage", "usage", "usage")
 }
 
 // spoilMessages flips a bit in the latest message of each subject, while no server runs.

@@ -44,7 +44,7 @@ type Config struct {
 	// of a new leader.
 	Timeout time.Duration
 	// MustExist makes Open fail rather than create the stream. Open then creates none to
-	// measure the room either.
+	// measure the room either, and no read writes anything. It is for a check or a repair.
 	MustExist bool
 	// Witness, if set, is a file in which the store notes every few seconds how far the stream
 	// has got. Without it, a store notices lost writes only if it was open when they were made.
@@ -68,6 +68,7 @@ type Objects struct {
 	feed     uint32
 	subjects subjects
 	timeout  time.Duration
+	visiting bool // MustExist is set, so only what the caller asks for is written
 
 	// turns has one change at a time go ahead for each owner, chosen by its
 	// first byte. That only saves retries: the stream decides who wins.
@@ -94,7 +95,7 @@ var _ gateway.Store = (*Objects)(nil)
 func Open(ctx context.Context, conn *nats.Conn, config Config) (*Objects, error) {
 	name := cmp.Or(config.Stream, "TARN")
 	s := &Objects{conn: conn, subjects: subjects(strings.ToLower(name)), timeout: cmp.Or(config.Timeout, 15*time.Second)}
-	s.restores = make(chan struct{}, 8)
+	s.visiting, s.restores = config.MustExist, make(chan struct{}, 8)
 	s.freshness.turn, s.witness.turn = semaphore.NewWeighted(1), semaphore.NewWeighted(1)
 	for i := range s.turns {
 		s.turns[i] = semaphore.NewWeighted(1)

@@ -21,14 +21,23 @@ func (s *Objects) Repair(ctx context.Context) (lost []gateway.Omission, err erro
 	if err != nil {
 		return nil, err
 	}
-	retire := sync.OnceValue(func() error { return s.retry(ctx, s.retireLostCursors) })
+	old, err := s.fetchRetired(ctx)
+	if record.IsDamage(err) {
+		lost = append(lost, gateway.Omission{Cause: err.Error()})
+		err = s.rewrite(ctx, retiredMessage(old, gateway.Owner{}, record.RetiredAfterLoss(0)))
+	}
+	if err != nil {
+		return lost, err
+	}
+	// A name that is freed may have been a collection's, and a miscount may be all that shows of lost entries.
+	leap := sync.OnceValue(func() error { return s.leapCursors(ctx) })
 	for h, damage := range s.heads(ctx, "") {
 		if damage == nil {
 			continue
 		} else if !record.IsDamage(damage) {
 			return lost, damage
 		}
-		if err := retire(); err != nil { // The name may have been a collection's.
+		if err := leap(); err != nil {
 			return lost, err
 		}
 		if err := s.free(ctx, h.Name); err != nil {
@@ -38,16 +47,13 @@ func (s *Objects) Repair(ctx context.Context) (lost []gateway.Omission, err erro
 	}
 	miscounts, err := s.miscounts(ctx)
 	for _, a := range miscounts {
+		if err := leap(); err != nil {
+			return lost, err
+		}
 		err = errors.Join(err, s.rewrite(ctx, usageMessage(a.message, a.owner, a.counted)))
 		lost = append(lost, a.omission())
 	}
-	err = errors.Join(err, s.mendIDs(ctx))
-	old, damage := s.fetchRetired(ctx)
-	if !record.IsDamage(damage) {
-		return lost, errors.Join(err, damage)
-	}
-	retired := retiredMessage(old, gateway.Owner{}, record.RetiredAfterLoss(0))
-	return append(lost, gateway.Omission{Cause: damage.Error()}), errors.Join(err, s.rewrite(ctx, retired))
+	return lost, errors.Join(err, s.mendIDs(ctx))
 }
 
 // mendIDs gives up nothing, since each entry has its ID too.
@@ -99,7 +105,11 @@ func (s *Objects) rewrite(ctx context.Context, m *nats.Msg, filters ...string) e
 	c := chore{filters: filters}
 	err := s.retry(ctx, func(ctx context.Context) (err error) {
 		c.message = &message{Subject: s.subjects.chore(record.NewBodyID())}
-		c.message.Sequence, err = s.commit(ctx, []*nats.Msg{m, c.next()})
+		batch := []*nats.Msg{m}
+		if m.Header.Get(kindHeader) == "deleted" {
+			batch = s.vouchedFor(m)
+		}
+		c.message.Sequence, err = s.commit(ctx, append(batch, c.next()))
 		if errors.Is(err, errRace) {
 			return refuse(errRepairRace)
 		}

@@ -48,8 +48,8 @@ type sighting struct {
 	removed string
 }
 
-// noteHead takes in a head that has been stored. A removal without an owner is a repair's, or the
-// first release's, and is passed over like anything else that a sweep may purge.
+// noteHead takes in a head that has been stored. A removal without an owner is the first
+// release's, and is passed over like anything else that a sweep may purge.
 func (w *witness) noteHead(subject string, sequence uint64, header nats.Header) {
 	switch kind := header.Get(kindHeader); {
 	case (kind == "object" || kind == "collection") && header.Get(recordHeader) != "":

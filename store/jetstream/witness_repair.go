@@ -19,16 +19,23 @@ func (s *Objects) goOnWithout(ctx context.Context) (lost []gateway.Omission, _ e
 	if err := s.checkWhole(ctx); !errors.Is(err, errCutOffDamage) {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{s.markRepair, s.retireLostCursors} {
-		if err := s.retryEvery(ctx, attemptTimeout, step); err != nil {
-			return nil, err
-		}
+	if err := s.leapCursors(ctx); err != nil {
+		return nil, err
 	}
 	// This comes last, as gateways go on as soon as it is done.
 	if err := s.passLostSequences(ctx); err != nil {
 		return nil, err
 	}
 	return []gateway.Omission{{Cause: "the latest writes, which a server has cut off the stream"}}, nil
+}
+
+// leapCursors sees to it that no cursor of a lost entry is given out again.
+func (s *Objects) leapCursors(ctx context.Context) error {
+	if err := s.retryEvery(ctx, attemptTimeout, s.markRepair); err != nil {
+		return err
+	}
+	defer s.witness.doubt() // so that the next request reads the mark
+	return s.retryEvery(ctx, attemptTimeout, s.retireLostCursors)
 }
 
 // markRepair has every collection that exists leap past its lost cursors.
@@ -118,4 +125,12 @@ func (s *Objects) usageOfNobody() *nats.Msg {
 	var nobody gateway.Owner
 	rand.Read(nobody[:])
 	return usageMessage(&message{Subject: s.subjects.usage(nobody)}, nobody, record.Usage{})
+}
+
+// vouchedFor returns a batch for a message that readers of the feed pass, and that is no change
+// of an owner's. The usage before it lets a witness notice its loss.
+func (s *Objects) vouchedFor(m *nats.Msg) []*nats.Msg {
+	usage := s.usageOfNobody()
+	m.Header.Set(ownerHeader, usage.Header.Get(ownerHeader))
+	return []*nats.Msg{usage, m}
 }

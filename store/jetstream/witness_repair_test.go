@@ -4,6 +4,7 @@ package jetstream
 
 import (
 	"bytes"
+	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -240,4 +241,47 @@ func TestFullStreamIsRepairedFromItsReserve(t *testing.T) {
 	}
 	m.repair()
 	must.Succeed(t, m.seen.checkWhole(ctx))
+}
+
+func TestRepairThatSeesOnlyAMiscountStillLeaps(t *testing.T) {
+	m := newMishap(t)
+	m.post(m.seen, "kept")
+	lost := m.post(m.seen, "lost")
+	m.restart(m.seen.subjects.head("c"), func(data []byte, at int) []byte { return data[:at] })
+	m.seen = m.gateway() // It has no witness.
+	m.repair()
+	if !must.Get(m.seen.fetchHead(t.Context(), "c")).Restored {
+		t.Error("the store has not heard of its own repair")
+	}
+	m.expectPostAbove(m.seen, lost)
+}
+
+func TestCheckWritesNothing(t *testing.T) {
+	m := newMishap(t)
+	m.spoil("c")
+	s := open(t, m.node, Config{Replicas: 1, MustExist: true})
+	before := must.Get(s.lastMark(t.Context()))
+	if err := firstError(s.List(t.Context(), "")); !errors.Is(err, gateway.ErrDamaged) || must.Get(s.lastMark(t.Context())) != before {
+		t.Errorf("it got %v, and took the stream from %v to %v", err, before, must.Get(s.lastMark(t.Context())))
+	}
+}
+
+func TestNoteOfDamageHidesNoLoss(t *testing.T) {
+	s := openSingle(t)
+	put(t, s, "x", gateway.Owner{})
+	drop(t, s, s.subjects.all())
+	time.Sleep(2 * quickestRestart)
+	s.noteDamage(t.Context(), "other")
+	must.Fail(t, s.checkWhole(t.Context()), "lost its latest writes")
+}
+
+func TestRemovalByARepairIsWitnessed(t *testing.T) {
+	m := newMishap(t)
+	m.spoil("c")
+	m.repair()
+	w, removal := new(witness), must.Get(m.seen.last(t.Context(), m.seen.subjects.head("c")))
+	w.noteHead(removal.Subject, removal.Sequence, removal.Header)
+	if seen := w.seen(); seen.sequence != removal.Sequence-1 || !must.Get(m.seen.reaches(t.Context(), seen)) {
+		t.Errorf("a witness of the removal at %d has %v", removal.Sequence, seen)
+	}
 }
