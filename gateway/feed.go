@@ -61,7 +61,7 @@ type Change struct {
 	// Cursor is where to go on from, once this change has been dealt with.
 	Cursor FeedCursor
 	Name   string
-	Writer Owner // for a NameRemoved, who held the name
+	Writer Owner // for a NameRemoved, who held the name, or zero if that is unknown
 	Time   time.Time
 	// Object is set for an ObjectWritten. Get opens its body, unless the Version differs by then.
 	Object Object

@@ -196,7 +196,7 @@ func (s *Objects) readEntryByID(ctx context.Context, h record.Head, id string, m
 	if err != nil {
 		return nil, err
 	}
-	if cursor < h.First || cursor > h.Last || h.Next(cursor-1) != cursor {
+	if !h.Counts(cursor) {
 		return nil, nil
 	}
 	e, err := s.readEntry(ctx, h, cursor)

@@ -142,7 +142,7 @@ func (r *feedReader) changeOf(ctx context.Context, m *message) (_ gateway.Change
 }
 
 // entryOf returns no change for an entry that its collection's head does not count. That
-// is one still to be purged, or part of a batch that a lone server cut short for lack of room.
+// is one still to be purged, or part of a batch that a crash or a lone server's lack of room cut short.
 func (r *feedReader) entryOf(ctx context.Context, name string, m *message) (_ gateway.Change, follows uint64, err error) {
 	e, err := r.store.entryOf(m)
 	h, known := r.heads[name]
@@ -154,7 +154,7 @@ func (r *feedReader) entryOf(ctx context.Context, name string, m *message) (_ ga
 	}
 	r.heads[name] = h
 	switch {
-	case e.Cursor < h.First || e.Cursor > h.Last:
+	case !h.Counts(e.Cursor):
 		return gateway.Change{Name: name}, 0, nil
 	case e.Cursor > h.First:
 		follows = cursorBefore(h.Object, e.Cursor)

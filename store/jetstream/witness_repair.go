@@ -130,7 +130,6 @@ func (s *Objects) usageOfNobody() *nats.Msg {
 // vouchedFor returns a batch for a message that readers of the feed pass, and that is no change
 // of an owner's. The usage before it lets a witness notice its loss.
 func (s *Objects) vouchedFor(m *nats.Msg) []*nats.Msg {
-	usage := s.usageOfNobody()
-	m.Header.Set(ownerHeader, usage.Header.Get(ownerHeader))
-	return []*nats.Msg{usage, m}
+	m.Header.Set(ownerHeader, gateway.Owner{}.String()) // A witness takes any owner as the sign of that usage.
+	return []*nats.Msg{s.usageOfNobody(), m}
 }

@@ -256,6 +256,21 @@ func TestRepairThatSeesOnlyAMiscountStillLeaps(t *testing.T) {
 	m.expectPostAbove(m.seen, lost)
 }
 
+func TestFeedPassesAnEntryThatWasLeaptOver(t *testing.T) {
+	m := newMishap(t)
+	m.post(m.seen, "1")
+	m.post(m.seen, "2")
+	// The message of the entry stays, without the head that would have counted it.
+	m.restart(m.seen.subjects.head("c"), func(data []byte, at int) []byte { return data[:at] })
+	m.seen = m.gateway()
+	m.repair()
+	m.post(m.seen, "2")
+	m.post(m.seen, "3")
+	if got := readFeed(t, m.seen); got != "c1 c2 c3" {
+		t.Errorf("the feed has %q", got)
+	}
+}
+
 func TestCheckWritesNothing(t *testing.T) {
 	m := newMishap(t)
 	m.spoil("c")
@@ -283,5 +298,20 @@ func TestRemovalByARepairIsWitnessed(t *testing.T) {
 	w.noteHead(removal.Subject, removal.Sequence, removal.Header)
 	if seen := w.seen(); seen.sequence != removal.Sequence-1 || !must.Get(m.seen.reaches(t.Context(), seen)) {
 		t.Errorf("a witness of the removal at %d has %v", removal.Sequence, seen)
+	}
+}
+
+func TestRemovalByARepairNamesNoWriter(t *testing.T) {
+	m := newMishap(t)
+	m.spoil("c")
+	m.repair()
+	var writers []gateway.Owner
+	for c, err := range m.seen.Feed(t.Context(), "", gateway.FeedCursor{}) {
+		if must.Get(c, err).Kind == gateway.NameRemoved {
+			writers = append(writers, c.Writer)
+		}
+	}
+	if !slices.Equal(writers, []gateway.Owner{{}}) {
+		t.Errorf("the feed has removals by %v", writers)
 	}
 }

@@ -46,9 +46,11 @@ func leap(cursor uint64) uint64 {
 }
 
 // RetiredAfterLoss returns what [State.Retired] becomes when collections are given up whose
-// cursors are unknown. Each started at the time of day, or just above retired.
+// cursors are unknown. Each started at the time of day or just above retired, and may
+// have leapt from there, which retired does not record.
 func RetiredAfterLoss(retired uint64) uint64 {
-	return leap(max(retired, uint64(max(time.Now().UnixMicro(), 0))))
+	const longestLeap = 2 * blindLeap
+	return leap(max(retired, uint64(max(time.Now().UnixMicro(), 0))) + longestLeap)
 }
 
 // highestCursor returns one that no reader of the collection is past.
@@ -57,6 +59,11 @@ func (h *Head) highestCursor() uint64 {
 		return leap(h.Last)
 	}
 	return h.Last
+}
+
+// Counts reports whether the collection has an entry with the cursor.
+func (h *Head) Counts(cursor uint64) bool {
+	return h.First <= cursor && cursor <= h.Last && h.Next(cursor-1) == cursor
 }
 
 // extend makes cursor the collection's last.

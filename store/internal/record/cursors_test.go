@@ -69,3 +69,13 @@ func TestRemovalOfARestoredCollectionRetiresItsLostCursors(t *testing.T) {
 		t.Errorf("under a clock that is behind, it starts again at %d", cursor)
 	}
 }
+
+func TestLossRetiresTheHighestLeapOfAnEarlierOne(t *testing.T) {
+	retired := RetiredAfterLoss(0)
+	highest := retired + 2*blindLeap - 1
+	for range 100 {
+		if next := RetiredAfterLoss(retired); next <= highest {
+			t.Fatalf("a collection may have leapt to %d, and new ones start above %d", highest, next)
+		}
+	}
+}
