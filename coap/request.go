@@ -87,7 +87,14 @@ type Request struct {
 	Fresh func(until time.Time)
 
 	ctx      context.Context
-	handling *handling // has the context of a request that a server made
+	handling handlerContexts // nil unless a server made the request
+}
+
+// handlerContexts is all that a [Request] may reach of the server that made it. As an
+// interface, it also spares each importing package the compiling of the server's tables.
+type handlerContexts interface {
+	context() context.Context
+	observationContext() context.Context
 }
 
 // NewRequest returns a request for a [Client]. The target is a path with an
@@ -163,10 +170,10 @@ func (r *Request) Context() context.Context {
 // Observation returns a context that lasts for as long as the peer observes, and is
 // the same in each call of the handler for that observation. It is nil unless Observe is set.
 func (r *Request) Observation() context.Context {
-	if r.handling == nil || r.handling.observation == nil {
+	if r.handling == nil {
 		return nil
 	}
-	return r.handling.observation
+	return r.handling.observationContext()
 }
 
 // WithContext returns a shallow copy of r with its context changed.

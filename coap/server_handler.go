@@ -82,6 +82,8 @@ func (h *handling) context() context.Context {
 	return h.ctx
 }
 
+func (h *handling) observationContext() context.Context { return h.observation }
+
 // end ends the handler's context.
 func (h *handling) end() {
 	h.mu.Lock()
