@@ -12,7 +12,6 @@ import (
 	"github.com/tarn/tarn/coap/internal/exchange"
 	"github.com/tarn/tarn/coap/internal/mark"
 	"github.com/tarn/tarn/coap/internal/messaging"
-	"github.com/tarn/tarn/coap/internal/route"
 	"github.com/tarn/tarn/coap/internal/transfer"
 	"github.com/tarn/tarn/coap/internal/upstream"
 	"github.com/tarn/tarn/internal/wire/coapmsg"
@@ -20,7 +19,7 @@ import (
 )
 
 // An operation is one request and its response, over however many blocks, sessions
-// and servers it takes. It alone decides whether a message is protected again.
+// and servers it takes. It alone decides whether a request that has failed is protected again.
 type operation struct {
 	client     *client
 	ctx        context.Context
@@ -178,7 +177,7 @@ func (op *operation) retry(seq sequence, cause error, tried *retries) error {
 		return cause
 	}
 	if c, ok := errors.AsType[*exchange.Challenge](cause); ok {
-		if c.Restarted && op.uncertain() || tried.challenges == route.MaxChallenges {
+		if c.Restarted && op.uncertain() || tried.challenges == coapmsg.MaxChallenges {
 			return cause
 		}
 		op.echo = c.Echo
@@ -224,8 +223,13 @@ func (op *operation) recoverable(err error) bool {
 		isReplay := bytes.Equal(hint.Response.Payload, oscore.ErrorResponse(oscore.ErrReplay).Payload)
 		return isReplay || op.session != nil && op.session.Master() != nil
 	}
-	return errors.Is(err, upstream.ErrSessionLost) || errors.Is(err, upstream.ErrHandshakeLost) || errors.Is(err, exchange.ErrRestarted) ||
-		errors.Is(err, transfer.ErrLost) || errors.Is(err, messaging.ErrDisconnected)
+	return stateLost(err) || errors.Is(err, messaging.ErrDisconnected)
+}
+
+// stateLost reports whether a handshake, a session or an upload has to be begun again.
+func stateLost(err error) bool {
+	return errors.Is(err, upstream.ErrHandshakeLost) || errors.Is(err, upstream.ErrSessionLost) ||
+		errors.Is(err, exchange.ErrRestarted) || errors.Is(err, transfer.ErrLost)
 }
 
 // leave moves the client on from a server that has stopped answering, unless

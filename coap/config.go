@@ -44,8 +44,8 @@ type Transmission struct {
 
 // resolve checks t and applies the defaults.
 func (t Transmission) resolve() (Transmission, error) {
-	t.AckTimeout = cmp.Or(t.AckTimeout, 2*time.Second)
-	t.MaxRetransmit = max(cmp.Or(t.MaxRetransmit, 4), 0)
+	t.AckTimeout = cmp.Or(t.AckTimeout, coapmsg.DefaultAckTimeout)
+	t.MaxRetransmit = max(cmp.Or(t.MaxRetransmit, coapmsg.DefaultMaxRetransmit), 0)
 	t.MaxBackoff = cmp.Or(t.MaxBackoff, 30*t.AckTimeout)
 	t.BlockSize = cmp.Or(t.BlockSize, coapmsg.MaxBlockSize)
 	t.Window = cmp.Or(t.Window, congestion.MaxWindow)
@@ -57,14 +57,12 @@ func (t Transmission) resolve() (Transmission, error) {
 		err = fmt.Errorf("the longest back-off %v is not between the acknowledgement timeout and 720h", t.MaxBackoff)
 	case t.MaxRetransmit > 1000:
 		err = fmt.Errorf("%d retransmissions are more than 1000", t.MaxRetransmit)
-	case !transfer.ValidSize(t.BlockSize):
-		err = fmt.Errorf("the block size %d is not a power of two from 16 to 1024", t.BlockSize)
 	case t.Window < 1 || t.Window > congestion.MaxWindow:
 		err = fmt.Errorf("the window %d is not from 1 to %d blocks", t.Window, congestion.MaxWindow)
 	case t.KeepAlive != 0 && (t.KeepAlive < time.Second || t.KeepAlive > 9*time.Hour): // Linux takes no more.
 		err = fmt.Errorf("the keep-alive time %v is not between 1s and 9h", t.KeepAlive)
 	}
-	return t, err
+	return t, cmp.Or(err, transfer.CheckSize(t.BlockSize))
 }
 
 // Validate reports the first setting that is out of range.

@@ -10,7 +10,6 @@ import (
 	"github.com/tarn/tarn/coap/internal/exchange"
 	"github.com/tarn/tarn/coap/internal/mark"
 	"github.com/tarn/tarn/coap/internal/messaging"
-	"github.com/tarn/tarn/coap/internal/transfer"
 	"github.com/tarn/tarn/coap/internal/upstream"
 )
 
@@ -98,8 +97,7 @@ func mayPass(err error) bool {
 	if _, ok := errors.AsType[*exchange.Challenge](err); ok {
 		return true // Our address has changed, more often than one request tries.
 	}
-	return errors.Is(err, ErrUnreachable) || errors.Is(err, ErrChanged) || errors.Is(err, upstream.ErrSessionLost) ||
-		errors.Is(err, upstream.ErrHandshakeLost) || errors.Is(err, exchange.ErrRestarted) || errors.Is(err, transfer.ErrLost)
+	return errors.Is(err, ErrUnreachable) || errors.Is(err, ErrChanged) || stateLost(err)
 }
 
 func (e *StatusError) mayPass() bool {

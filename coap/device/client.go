@@ -63,8 +63,6 @@ type Client struct {
 
 const (
 	defaultMaxResponse     = 4096
-	defaultAckTimeout      = 2 * time.Second
-	defaultMaxRetransmit   = 4
 	defaultSessionLifetime = 24 * time.Hour
 
 	// maxAttempts bounds how often one call starts over with a server that has lost its state.
@@ -187,12 +185,10 @@ func (c *Client) check() error {
 		return fmt.Errorf("%w: Client.Rand is nil", ErrNoRandomness)
 	case c.EDHOC == nil || c.Link == nil || c.Now == nil:
 		return errors.New("a Client needs EDHOC, Link and Now")
-	case !transfer.ValidSize(c.blockSize()):
-		return fmt.Errorf("the block size %d is not a power of two from 16 to 1024", c.BlockSize)
 	case c.MaxResponse < 0 || c.AckTimeout < 0 || c.SessionLifetime < 0:
 		return errors.New("a Client cannot have a negative limit or time")
 	}
-	return nil
+	return transfer.CheckSize(c.blockSize())
 }
 
 func (c *Client) blockSize() int { return cmp.Or(c.BlockSize, coapmsg.MaxBlockSize) }

@@ -18,13 +18,10 @@ import (
 )
 
 const (
-	tokenSize = 4
 	// maxDatagram is what any IPv6 path, and a slipmux frame, carries in one piece.
 	maxDatagram = 1232
 	// echoRoom is kept free in a datagram for the longest Echo option.
 	echoRoom = 3 + 40
-	// maxChallenges bounds how often one message is repeated with an Echo.
-	maxChallenges = 3
 	// maxOptions bounds those of a response. Few travel outside OSCORE.
 	maxOptions = 12
 	// maxSeparateWait is how long an acknowledged request waits for its response.
@@ -35,7 +32,7 @@ var errReset = errors.New("the server rejected the message")
 
 // fit says how large a message may be, if overhead bytes are added to it later.
 func (c *Client) fit(overhead int) transfer.Fit {
-	return transfer.Fit{BlockSize: c.blockSize(), Room: maxDatagram - tokenSize - echoRoom - overhead}
+	return transfer.Fit{BlockSize: c.blockSize(), Room: maxDatagram - coapmsg.TokenSize - echoRoom - overhead}
 }
 
 // A verdict is what a response with the right token is worth.
@@ -55,7 +52,7 @@ func (c *Client) deliver(req message.Message, judge func(message.Message) verdic
 	for challenges := 0; ; challenges++ {
 		resp, err := c.exchange(req, judge)
 		echo, challenge := coapmsg.EchoOf(resp)
-		if err != nil || !challenge || coapmsg.IsProtected(resp) || challenges == maxChallenges {
+		if err != nil || !challenge || coapmsg.IsProtected(resp) || challenges == coapmsg.MaxChallenges {
 			return resp, err
 		}
 		req.Options = coapmsg.Set(req.Options, coapmsg.Echo, echo)
@@ -72,7 +69,7 @@ func (c *Client) exchange(req message.Message, judge func(message.Message) verdi
 	if err != nil {
 		return message.Message{}, err
 	}
-	for range 1 + max(cmp.Or(c.MaxRetransmit, defaultMaxRetransmit), 0) {
+	for range 1 + max(cmp.Or(c.MaxRetransmit, coapmsg.DefaultMaxRetransmit), 0) {
 		if err := c.Link.Send(datagram); err != nil {
 			return message.Message{}, err
 		}
@@ -86,11 +83,11 @@ func (c *Client) exchange(req message.Message, judge func(message.Message) verdi
 
 // number gives a request its message ID and token, and draws the time for its first answer.
 func (c *Client) number(req *message.Message) (wait time.Duration, _ error) {
-	random := make([]byte, tokenSize+3)
+	random := make([]byte, coapmsg.TokenSize+3)
 	if _, err := io.ReadFull(c.Rand, random); err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrNoRandomness, err)
 	}
-	token, jitter, firstID := random[:tokenSize], random[tokenSize], random[tokenSize+1:]
+	token, jitter, firstID := random[:coapmsg.TokenSize], random[coapmsg.TokenSize], random[coapmsg.TokenSize+1:]
 	if !c.numbered {
 		c.messageID, c.numbered = binary.BigEndian.Uint16(firstID), true
 	}
@@ -99,7 +96,7 @@ func (c *Client) number(req *message.Message) (wait time.Duration, _ error) {
 	return c.ackTimeout() + c.ackTimeout()/2*time.Duration(jitter)/256, nil // ACK_RANDOM_FACTOR is 1.5
 }
 
-func (c *Client) ackTimeout() time.Duration { return cmp.Or(c.AckTimeout, defaultAckTimeout) }
+func (c *Client) ackTimeout() time.Duration { return cmp.Or(c.AckTimeout, coapmsg.DefaultAckTimeout) }
 
 // errUnacknowledged means that a retransmission is due.
 var errUnacknowledged = errors.New("not acknowledged")

@@ -104,7 +104,7 @@ func (c *Client) request(req message.Message) (message.Message, error) {
 			// The server has lost its replay window (RFC 8613, Appendix B.1.2), and may
 			// have acted on an earlier transmission.
 			return message.Message{}, errStateLost
-		case challenge && challenges == maxChallenges:
+		case challenge && challenges == coapmsg.MaxChallenges:
 			return message.Message{}, errors.New("the server keeps asking for an Echo")
 		}
 		s.echo = echo

@@ -88,7 +88,7 @@ func TestChallengesEnd(t *testing.T) {
 		"unprotected": func(s *scripted, req message.Message) { s.reply(req, echoChallenge) },
 	} {
 		c, s := withScript(answer)
-		if _, err := c.transfer(emptyPost, nil); err == nil || s.requests != 1+maxChallenges {
+		if _, err := c.transfer(emptyPost, nil); err == nil || s.requests != 1+coapmsg.MaxChallenges {
 			t.Errorf("%s: got %v after %d requests", name, err, s.requests)
 		}
 	}
@@ -163,7 +163,7 @@ func TestAnEmptyMessageWithAnotherIDDoesNotEndRetransmission(t *testing.T) {
 		c, s := withScript(func(s *scripted, req message.Message) {
 			s.queue = append(s.queue, coaptest.Encode(message.Message{Type: kind, MessageID: req.MessageID ^ 1}))
 		})
-		if _, err := c.transfer(emptyPost, nil); !errors.Is(err, ErrTimeout) || s.requests != 1+defaultMaxRetransmit {
+		if _, err := c.transfer(emptyPost, nil); !errors.Is(err, ErrTimeout) || s.requests != 1+coapmsg.DefaultMaxRetransmit {
 			t.Errorf("%v: got %v after %d requests", kind, err, s.requests)
 		}
 	}

@@ -13,9 +13,11 @@ import (
 	"time"
 
 	"github.com/tarn/tarn/coap"
+	"github.com/tarn/tarn/coap/internal/congestion"
 	"github.com/tarn/tarn/coap/internal/session"
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/edhoc/cred"
+	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
 // Settings say who an endpoint is, whom it trusts and how it talks. Each tag is
@@ -58,10 +60,10 @@ func Defaults() Settings {
 		Combine:         "standard",
 		SessionLifetime: coap.DefaultSessionLifetime,
 		Resumptions:     6, // so a full handshake each week
-		AckTimeout:      2 * time.Second,
-		MaxRetransmit:   4,
-		BlockSize:       1024,
-		Window:          64,
+		AckTimeout:      coapmsg.DefaultAckTimeout,
+		MaxRetransmit:   coapmsg.DefaultMaxRetransmit,
+		BlockSize:       coapmsg.MaxBlockSize,
+		Window:          congestion.MaxWindow,
 		LogLevel:        "off",
 		LogFormat:       "text",
 	}

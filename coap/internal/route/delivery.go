@@ -16,22 +16,12 @@ import (
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
-// tokenSize gives the 32 bits that RFC 7252, Section 5.3.1 asks for against
-// spoofed responses. No fewer are safe, even on a thin link: the answers to a handshake
-// and OSCORE's errors are not authenticated, so only the token keeps someone off the
-// path from ending an exchange. A Request-Tag is as long.
-const tokenSize = 4
-
 // NewToken returns a random token or Request-Tag.
 func NewToken() []byte {
-	token := make([]byte, tokenSize)
+	token := make([]byte, coapmsg.TokenSize)
 	rand.Read(token)
 	return token
 }
-
-// MaxChallenges is how often one message is repeated with Echo. A proxy and the
-// server may each ask, and a value may expire on the way.
-const MaxChallenges = 3
 
 // A Delivery carries one outer request to the server, and its response back.
 //
@@ -199,7 +189,7 @@ func (d *Delivery) Settle(resp message.Message) {
 func (d *Delivery) Accept(resp message.Message) (done bool, err error) {
 	d.Settle(resp)
 	echo, challenge := coapmsg.EchoOf(resp)
-	if challenge && d.challenges < MaxChallenges && !coapmsg.IsProtected(resp) {
+	if challenge && d.challenges < coapmsg.MaxChallenges && !coapmsg.IsProtected(resp) {
 		d.echo = echo
 		d.challenges++
 		return false, nil

@@ -128,7 +128,7 @@ func (r *Route) Fit() transfer.Fit {
 	// A frame's header is up to two bytes longer than a datagram's.
 	const longerHeader = 2
 	remote := r.Remote()
-	added := longerHeader + tokenSize + r.outerSize
+	added := longerHeader + coapmsg.TokenSize + r.outerSize
 	fit := transfer.Fit{BlockSize: min(r.cfg.BlockSize, transfer.SizeWithin(remote.MaxPayload())), Room: remote.MaxMessage() - added}
 	if r.hop.scheme != schemeTCP {
 		fit.Room -= EchoRoom

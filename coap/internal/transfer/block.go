@@ -21,9 +21,12 @@ import (
 // maxBlocks is the most blocks that a body can have.
 const maxBlocks = 1 << 20
 
-// ValidSize reports whether n is a block size.
-func ValidSize(n int) bool {
-	return coapmsg.MinBlockSize <= n && n <= coapmsg.MaxBlockSize && n&(n-1) == 0
+// CheckSize returns an error unless n is a block size.
+func CheckSize(n int) error {
+	if n < coapmsg.MinBlockSize || n > coapmsg.MaxBlockSize || n&(n-1) != 0 {
+		return fmt.Errorf("the block size %d is not a power of two from 16 to 1024", n)
+	}
+	return nil
 }
 
 // SizeWithin returns the largest block size of at most n bytes, or else the smallest.

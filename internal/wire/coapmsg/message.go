@@ -7,15 +7,6 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 )
 
-// DefaultPort is CoAP's port, for UDP and TCP alike.
-const DefaultPort = 5683
-
-// The range of block sizes (RFC 7959, Section 2.2).
-const (
-	MinBlockSize = 16
-	MaxBlockSize = 1024
-)
-
 // HasBlock reports whether m has a Block1 or a Block2 option.
 func HasBlock(m message.Message) bool {
 	return Has(m.Options, message.Block1) || Has(m.Options, message.Block2)
