@@ -143,7 +143,7 @@ func (o *observation) next(last message.Message) (message.Message, bool) {
 }
 
 // register asks for the current state and for notifications, and waits out an outage.
-// If failure is set, it stands for the first try.
+// A failure that is not nil counts as a failed first try, so that a pause comes first.
 func (o *observation) register(failure error) (m message.Message, err error) {
 	op := o.op
 	err = op.client.waitOut(op.ctx, func() (err error) {

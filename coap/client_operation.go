@@ -213,14 +213,14 @@ func (op *operation) uncertain() bool { return !op.idempotent && op.sent }
 
 // recoverable reports whether starting over with the same server may get past err.
 func (op *operation) recoverable(err error) bool {
-	if hint, ok := errors.AsType[*exchange.UnprotectedError](err); ok {
-		if !hint.RefusesKeys() {
-			return hint.Response.Code == codes.RequestEntityIncomplete // It has lost the earlier outer blocks.
+	if refusal, ok := errors.AsType[*exchange.UnprotectedError](err); ok {
+		if !refusal.RefusesKeys() {
+			return refusal.Response.Code == codes.RequestEntityIncomplete // It has lost the earlier outer blocks.
 		}
 		// Keys that are refused can be replaced, except those of a fixed context that
 		// cannot derive new ones. Even there a request looks like a replay when our address
 		// changes between two transmissions, and may pass under the next sequence number.
-		isReplay := bytes.Equal(hint.Response.Payload, oscore.ErrorResponse(oscore.ErrReplay).Payload)
+		isReplay := bytes.Equal(refusal.Response.Payload, oscore.ErrorResponse(oscore.ErrReplay).Payload)
 		return isReplay || op.session != nil && op.session.Master() != nil
 	}
 	return stateLost(err) || errors.Is(err, messaging.ErrDisconnected)
@@ -247,13 +247,13 @@ func (op *operation) leave() {
 // explain makes the error for the caller: it says which of the package's errors
 // hold, and names the request and the server.
 func (op *operation) explain(err error) error {
-	hint, unprotected := errors.AsType[*exchange.UnprotectedError](err)
+	refusal, unprotected := errors.AsType[*exchange.UnprotectedError](err)
 	switch {
 	case errors.Is(err, ErrClientClosed) && !op.uncertain():
 		return ErrClientClosed
 	case upstream.IsDown(err):
 		err = mark.As(err, ErrUnreachable)
-	case !unprotected || !hint.RefusesKeys():
+	case !unprotected || !refusal.RefusesKeys():
 	case op.client.cfg.Fixed == nil:
 		err = fmt.Errorf("the server seems to have lost the session: %w", err)
 	case !op.uncertain(): // A request that may have run must not be called refused.

@@ -91,7 +91,7 @@ func mayPass(err error) bool {
 	if status, ok := errors.AsType[*StatusError](err); ok {
 		return status.mayPass()
 	}
-	if hint, ok := errors.AsType[*exchange.UnprotectedError](err); ok && hint.RefusesKeys() {
+	if refusal, ok := errors.AsType[*exchange.UnprotectedError](err); ok && refusal.RefusesKeys() {
 		return true // The server has lost the session, more often than one request tries.
 	}
 	if _, ok := errors.AsType[*exchange.Challenge](err); ok {

@@ -37,7 +37,8 @@ func (s *server) Serve(c *exchange.Call, req message.Message) (message.Message, 
 	return s.transfers.Serve(c.Session.Context(), scope, req, c.Memory(), &handling{server: s, call: c}), nil
 }
 
-// scopeOf allows no long messages, since a notification may go by another socket.
+// scopeOf returns the scope of a call's transfers. Its framing is that of datagrams, since
+// a notification may go by another socket.
 func (s *server) scopeOf(c *exchange.Call) transfer.Scope {
 	return transfer.Scope{Session: c.Session.Serial, Owner: c.Session.Peer.ID, Windows: s.cfg.Transmission.Window != 1}
 }

@@ -41,7 +41,7 @@ type verdict int
 const (
 	accepted verdict = iota
 	// doubted is for what anyone could have sent in place of a protected response.
-	// It is believed only if nothing better follows soon.
+	// It counts only if nothing better follows soon.
 	doubted
 	ignored
 )

@@ -49,8 +49,8 @@ func (c *connections) authenticate(from messaging.Remote, s *session.Inbound) {
 	}
 }
 
-// chargeLong counts a stranger's connection at what a long frame makes it hold. That
-// gives it no more time to authenticate.
+// chargeLong counts an unauthenticated connection at what a long frame makes it hold.
+// That gives it no more time to authenticate.
 func (c *connections) chargeLong(conn *messaging.Conn) {
 	c.unauthenticated.Resize(conn, messaging.LongStreamMemory)
 }

@@ -35,10 +35,14 @@ import (
 	"github.com/tarn/tarn/oscore"
 )
 
-// A Verifier takes protected requests. exchange.Server has the contracts.
+// A Verifier takes protected requests.
 type Verifier interface {
+	// Serve verifies m, which arrived as in, and has it handled without waiting for that.
+	// It answers the request unless it returns an error.
 	Serve(s *session.Inbound, in *messaging.Request, m message.Message) (verified bool, err error)
+	// Repeat reports whether in is a duplicate that has been answered, and answers it again.
 	Repeat(in *messaging.Request) bool
+	// Resume returns the later outer block of a protected response that in asks for, if it is held.
 	Resume(in *messaging.Request) (message.Message, bool)
 }
 
@@ -114,7 +118,7 @@ func (g *Gate) share(n int) int { return g.cfg.Bytes / 16 * n }
 // Expire drops what has been idle for the exchange lifetime.
 func (g *Gate) Expire() {
 	g.handshakes.open.Expire()
-	g.handshakes.spoilt.Expire()
+	g.handshakes.quarantined.Expire()
 	g.connections.unauthenticated.Expire()
 	g.connections.authenticated.Expire()
 	g.accounts.Expire()

@@ -177,7 +177,7 @@ func TestReplyIsKeptUntilTheNextMessageShowsThatItArrived(t *testing.T) {
 			}
 			request = next
 		}
-		if got, want := b.gate.replies.Bytes(), 3*replyMemory+coapmsg.Size(message.Message{}); got != want || b.gate.Handshakes() != 0 {
+		if got, want := b.gate.replies.Bytes(), 3*quota.MessageOverhead+coapmsg.Size(message.Message{}); got != want || b.gate.Handshakes() != 0 {
 			t.Errorf("the replies take %d bytes in place of %d, and %d handshakes are open", got, want, b.gate.Handshakes())
 		}
 	})

@@ -24,11 +24,11 @@ type handshakes struct {
 	allowance   allowance
 	open        quota.Table[string, *handshake] // by our connection identifier
 	preferences preferences
-	spoilt      quota.Table[string, struct{}] // the identifiers that [handshakes.retire] holds back
+	quarantined quota.Table[string, struct{}] // the identifiers that [handshakes.retire] holds back
 }
 
-// maxSpoilt bounds the identifiers that are held back, to some 250 KB.
-const maxSpoilt = 1000
+// maxQuarantined bounds the identifiers that are held back, to some 250 KB.
+const maxQuarantined = 1000
 
 func (t *handshakes) setUp(cfg *Config, bytes, bytesPerPeer int) {
 	t.cfg = cfg
@@ -37,8 +37,8 @@ func (t *handshakes) setUp(cfg *Config, bytes, bytesPerPeer int) {
 	t.open.Total = quota.Caps{Count: cfg.Handshakes, Bytes: bytes}
 	t.open.PerOwner = quota.Caps{Count: cfg.HandshakesPerPeer, Bytes: bytesPerPeer}
 	t.open.TTL, t.open.Dropped = cfg.Timers.Lifetime(), t.dropped
-	t.spoilt.Total.Count, t.spoilt.TTL = maxSpoilt, cfg.Timers.Lifetime()
-	t.spoilt.Dropped = func(id string, _ struct{}, _ quota.Reason) { cfg.Sessions.ReleaseID([]byte(id)) }
+	t.quarantined.Total.Count, t.quarantined.TTL = maxQuarantined, cfg.Timers.Lifetime()
+	t.quarantined.Dropped = func(id string, _ struct{}, _ quota.Reason) { cfg.Sessions.ReleaseID([]byte(id)) }
 }
 
 // A handshake is one that a server has open.
@@ -292,12 +292,12 @@ func mayBeStray(err error) bool {
 	return errors.Is(err, edhoc.ErrAuthentication) || errors.Is(err, edhoc.ErrMalformed)
 }
 
-// retire frees the identifier of a handshake that has failed. After a stray message the true
-// one is still to come, and would spoil the next handshake in its turn, and so on without
-// end. So that identifier is held back for as long as the handshake could have waited.
+// retire frees the identifier of a handshake that has failed. If a stray message ended it, the
+// peer's own message is still to come. That would end the next handshake with the same identifier,
+// whose message would end the one after. So the identifier is kept out of use for an exchange lifetime.
 func (t *handshakes) retire(h *handshake, err error) {
 	if h.messages > 1 && mayBeStray(err) {
-		t.spoilt.Put(string(h.id), "", struct{}{}, quota.Overhead)
+		t.quarantined.Put(string(h.id), "", struct{}{}, quota.Overhead)
 	} else {
 		t.cfg.Sessions.ReleaseID(h.id)
 	}

@@ -20,9 +20,6 @@ import (
 // nil until there is one.
 type reply = atomic.Pointer[message.Message]
 
-// replyMemory is what a reply costs besides its encoding.
-const replyMemory = quota.Overhead + 192
-
 // owner says whose cap a reply counts against. All unproven addresses share one,
 // since a sender can forge any number of them.
 func (j *job) owner() string {
@@ -72,7 +69,7 @@ func (g *Gate) admit(in *messaging.Request) {
 
 	j.reply = new(reply)
 	if !in.From.Reliable() {
-		g.replies.Put(j.digest, j.owner(), j.reply, replyMemory)
+		g.replies.Put(j.digest, j.owner(), j.reply, quota.MessageOverhead)
 	} else if !g.connections.isAuthenticated(in.From.Conn()) {
 		// Such a connection has one job at a time. Otherwise one that does not read
 		// would be owed the responses to a whole queue of them.
@@ -176,7 +173,7 @@ var superseded = edhocResponse(codes.BadRequest, edhoc.ErrorMessage(coapmsg.Diag
 func (g *Gate) dropReply(digest uint64) {
 	if r, ok := g.replies.Peek(digest); ok {
 		r.Store(&superseded)
-		g.replies.Resize(digest, replyMemory)
+		g.replies.Resize(digest, quota.MessageOverhead)
 	}
 }
 
@@ -190,7 +187,7 @@ func (g *Gate) answer(j *job, m message.Message) {
 	}
 	j.reply.Store(&m)
 	if !j.in.From.Reliable() {
-		g.replies.Put(j.digest, j.owner(), j.reply, replyMemory+coapmsg.Size(m))
+		g.replies.Put(j.digest, j.owner(), j.reply, quota.MessageOverhead+coapmsg.Size(m))
 	}
 	g.sendWithinCredit(j, m)
 }

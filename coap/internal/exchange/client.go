@@ -44,7 +44,7 @@ type Loss int
 // The losses.
 const (
 	NoLoss      Loss = iota
-	KeysLost         // [Client.Rederive] may mend it
+	KeysLost         // [Client.Rederive] may be enough
 	SessionLost      // it takes a handshake
 )
 
@@ -116,8 +116,8 @@ func (c *Client) wornOut(keys *oscore.Context) bool {
 	return c.Fixed() && c.Master() != nil && keys.Usage() >= oscore.UsageLimit/2
 }
 
-// Disbelieve forgets a loss that could not be mended, for it may have been a lie.
-func (c *Client) Disbelieve() {
+// ClearLoss forgets a loss. The error that reported it was unprotected, and may have been forged.
+func (c *Client) ClearLoss() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.loss = NoLoss

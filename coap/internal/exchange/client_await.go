@@ -16,9 +16,9 @@ import (
 	"github.com/tarn/tarn/oscore"
 )
 
-// A hint is an unauthenticated failure: an error response, or a Reset. It is acted
-// on only if nothing better has come by its deadline, a quarter of AckTimeout later.
-type hint struct {
+// A heldFailure is an unprotected error response, or a Reset. Anyone could have sent it, so it
+// counts only if no verified response has come by its deadline, a quarter of AckTimeout later.
+type heldFailure struct {
 	response message.Message
 	err      error
 	deadline time.Time
@@ -28,7 +28,7 @@ type hint struct {
 // response, or else an outer one that cannot be verified by itself.
 func (r *Request) await(ctx context.Context, slot *route.Slot) (outer message.Message, verified *response, err error) {
 	d, ackTimeout := r.delivery, r.client.route.Timers().AckTimeout
-	var held *hint
+	var held *heldFailure
 	var passedOver string // what was wrong with the latest response that was ignored
 	defer func() {
 		if passedOver != "" && (errors.Is(err, messaging.ErrTimeout) || errors.Is(err, context.DeadlineExceeded)) {
@@ -36,10 +36,10 @@ func (r *Request) await(ctx context.Context, slot *route.Slot) (outer message.Me
 		}
 	}()
 	var nextCheck time.Time // of the server; forged responses must not be able to delay it
-	// hold keeps the first hint, and retransmits in case the true response was dropped.
+	// hold keeps the first failure, and retransmits in case the true response was dropped.
 	hold := func(m message.Message, err error) {
 		if held == nil {
-			held = &hint{m, err, time.Now().Add(ackTimeout / 4)}
+			held = &heldFailure{m, err, time.Now().Add(ackTimeout / 4)}
 			d.Prod()
 		}
 	}
@@ -61,7 +61,7 @@ func (r *Request) await(ctx context.Context, slot *route.Slot) (outer message.Me
 			return held.response, nil, held.err
 		case errors.Is(err, messaging.ErrQuiet):
 			if err := r.checkServer(ctx); err != nil {
-				held = &hint{err: err, deadline: time.Now()} // The response may have come meanwhile.
+				held = &heldFailure{err: err, deadline: time.Now()} // The response may have come meanwhile.
 			}
 			nextCheck = time.Time{}
 		case err != nil:
@@ -75,7 +75,7 @@ func (r *Request) await(ctx context.Context, slot *route.Slot) (outer message.Me
 				return m, verified, err
 			}
 			passedOver = fmt.Sprintf("the response does not decrypt (%v)", err)
-		case r.mustBelieve(m):
+		case r.unverifiable(m):
 			return m, nil, nil
 		case coapmsg.Class(m.Code) != 2 || transfer.Unfinished(m):
 			hold(m, nil)
@@ -85,9 +85,9 @@ func (r *Request) await(ctx context.Context, slot *route.Slot) (outer message.Me
 	}
 }
 
-// mustBelieve reports whether m has to be accepted unverified, because the server's
+// unverifiable reports whether m has to be accepted unverified, because the server's
 // true answer to the latest message could not be verified either.
-func (r *Request) mustBelieve(m message.Message) bool {
+func (r *Request) unverifiable(m message.Message) bool {
 	r.client.mu.Lock()
 	fragmented := r.client.fragmented
 	r.client.mu.Unlock()

@@ -118,8 +118,8 @@ func (r *Request) conclude(resp *response, err error) (message.Message, error) {
 		c.changeKeys(r.keys, offer)
 		return message.Message{}, ErrRestarted
 	}
-	if hint, ok := errors.AsType[*UnprotectedError](err); ok && hint.RefusesKeys() {
-		c.refused(r.keys, hint.Response.Code)
+	if refusal, ok := errors.AsType[*UnprotectedError](err); ok && refusal.RefusesKeys() {
+		c.refused(r.keys, refusal.Response.Code)
 	}
 	if err != nil {
 		return message.Message{}, err

@@ -16,9 +16,11 @@ import (
 	"github.com/tarn/tarn/internal/wire/coapmsg"
 )
 
-// Blocks is a transfer that lets its blocks be sent ahead. transfer.Upload has the contracts.
+// Blocks is a transfer that lets its blocks be sent ahead.
 type Blocks interface {
+	// Span returns the blocks that may be sent now.
 	Span() transfer.Span
+	// Ahead returns the request for one of them, or false if it needs an ordinary request.
 	Ahead(offset int64) (message.Message, bool)
 }
 
@@ -38,9 +40,9 @@ type Window struct {
 	answers map[int64]message.Message // by offset, until the owner asks
 	flight  *flight                   // nil while nothing is in flight
 	contact time.Time                 // when a block last left or was answered
-	// A flight that brings nothing is followed by a rest of so many blocks, which
-	// doubles each time.
-	rest, lastRest int
+	// After a flight without a success, the next pause blocks go as ordinary requests.
+	// That is half of backoff, which doubles with each such flight in a row.
+	pause, backoff int
 }
 
 // A flight is one run of blocks, until something unusual ends it.
@@ -48,8 +50,8 @@ type flight struct {
 	*route.Pipeline
 	requests map[string]sentAhead // by token
 	next     int64                // the first block that has not been sent
-	stop     int64                // the first that must wait its turn
-	fruitful bool
+	stop     int64                // the first that needs an ordinary request
+	answered bool                 // a block has had a verified success
 }
 
 type sentAhead struct {
@@ -70,20 +72,20 @@ func (w *Window) Fetch(ctx context.Context, blocks Blocks) (message.Message, boo
 	defer w.mu.Unlock()
 	span := blocks.Span()
 	if span.Stride != w.stride {
-		w.land()
+		w.endFlight()
 		clear(w.answers)
 		w.stride = span.Stride
 	}
 	if w.flight == nil {
-		w.takeOff(span)
+		w.startFlight(span)
 	}
-	if w.flight != nil && !w.fly(ctx, blocks, span) {
-		w.land()
+	if w.flight != nil && !w.awaitBase(ctx, blocks, span) {
+		w.endFlight()
 	}
 	if time.Since(w.contact) > w.maxSilence {
 		// A slow reader is working through the last answers, and the server would take
 		// the transfer for abandoned. So this block is asked for again.
-		w.land()
+		w.endFlight()
 		delete(w.answers, span.Base)
 		w.contact = time.Now()
 	}
@@ -95,9 +97,9 @@ func (w *Window) Fetch(ctx context.Context, blocks Blocks) (message.Message, boo
 	return answer, ok
 }
 
-func (w *Window) takeOff(span transfer.Span) {
-	if w.rest > 0 {
-		w.rest--
+func (w *Window) startFlight(span transfer.Span) {
+	if w.pause > 0 {
+		w.pause--
 		return
 	}
 	if !span.Holds(span.Base) {
@@ -105,13 +107,13 @@ func (w *Window) takeOff(span transfer.Span) {
 	}
 	if pipeline, ok := w.client.route.Pipeline(); ok {
 		w.flight = &flight{Pipeline: pipeline, requests: map[string]sentAhead{}, next: span.Base, stop: math.MaxInt64}
-		w.idle = time.AfterFunc(time.Hour, w.landIfIdle)
+		w.idle = time.AfterFunc(time.Hour, w.endIdleFlight)
 	}
 }
 
-// fly goes on until the block at the base has been answered, and reports false if
+// awaitBase goes on until the block at the base has been answered, and reports false if
 // this flight will not get that far.
-func (w *Window) fly(ctx context.Context, blocks Blocks, span transfer.Span) bool {
+func (w *Window) awaitBase(ctx context.Context, blocks Blocks, span transfer.Span) bool {
 	f := w.flight
 	for {
 		w.collect()
@@ -214,11 +216,11 @@ func (w *Window) take(arrival messaging.Arrival) {
 		f.stop = min(f.stop, sent.Offset)
 		return
 	}
-	w.answers[sent.Offset], f.fruitful = resp, true
+	w.answers[sent.Offset], f.answered = resp, true
 }
 
-// land ends the flight. The answers that have come are kept.
-func (w *Window) land() {
+// endFlight ends the flight. The answers that have come are kept.
+func (w *Window) endFlight() {
 	f := w.flight
 	if f == nil {
 		return
@@ -227,18 +229,18 @@ func (w *Window) land() {
 	f.Close()
 	w.idle.Stop()
 	w.flight = nil
-	if f.fruitful {
-		w.lastRest = 0
+	if f.answered {
+		w.backoff = 0
 	} else {
-		w.lastRest = min(2*w.lastRest+1, congestion.MaxWindow)
+		w.backoff = min(2*w.backoff+1, congestion.MaxWindow)
 	}
-	w.rest = w.lastRest / 2
+	w.pause = w.backoff / 2
 }
 
-func (w *Window) landIfIdle() {
+func (w *Window) endIdleFlight() {
 	if w.mu.TryLock() { // Otherwise the owner is waiting in Fetch.
 		defer w.mu.Unlock()
-		w.land()
+		w.endFlight()
 	}
 }
 
@@ -247,6 +249,6 @@ func (w *Window) Close() {
 	if w != nil {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.land()
+		w.endFlight()
 	}
 }

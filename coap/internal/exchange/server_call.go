@@ -156,9 +156,6 @@ func (c *Call) reply(m message.Message) bool {
 	return true
 }
 
-// replyMemory is what a stored reply costs besides its encoding.
-const replyMemory = quota.Overhead + 192
-
 // remember stores what the request's duplicates are to get, which may be nothing.
 // A busy server holds very many replies, so they are kept encoded, where the garbage
 // collector has nothing to follow.
@@ -167,7 +164,7 @@ func (c *Call) remember(datagram []byte) {
 		datagram = nil
 	}
 	if !c.in.From.Reliable() {
-		c.server.replies.Put(c.in.Digest(), c.Session.Label, string(datagram), replyMemory+len(datagram))
+		c.server.replies.Put(c.in.Digest(), c.Session.Label, string(datagram), quota.MessageOverhead+len(datagram))
 	}
 }
 

@@ -24,9 +24,6 @@ type withheldKey struct {
 	request uint64
 }
 
-// responseMemory is what a response costs besides its encoding.
-const responseMemory = quota.Overhead + 192
-
 // NewWithheld returns a table of so many bytes in all and for each owner, which
 // drops its oldest responses when it is full. Call its Expire method regularly.
 func NewWithheld(total, perOwner int, lifetime time.Duration) *Withheld {
@@ -37,7 +34,7 @@ func NewWithheld(total, perOwner int, lifetime time.Duration) *Withheld {
 
 // Hold keeps the response to a request of owner, which is a session or an address.
 func (w *Withheld) Hold(owner string, req, resp message.Message) {
-	w.table.Put(withheldKey{owner, Digest(req)}, owner, &resp, responseMemory+coapmsg.Size(resp))
+	w.table.Put(withheldKey{owner, Digest(req)}, owner, &resp, quota.MessageOverhead+coapmsg.Size(resp))
 }
 
 // Release removes and returns the response for a request that is repeated.

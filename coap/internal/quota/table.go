@@ -31,6 +31,9 @@ const (
 // size of their values.
 const Overhead = 256
 
+// MessageOverhead is Overhead for an entry that holds a CoAP message, besides its encoding.
+const MessageOverhead = Overhead + 192
+
 // A Table maps keys to values. All operations but Values, Expire and Clear take
 // amortised constant time. Set the exported fields before use; after that a
 // Table is safe for concurrent use.

@@ -56,10 +56,13 @@ const (
 	BERT              // the peer takes BERT blocks
 )
 
-// A Peer says what it takes. messaging.Remote has the contracts.
+// A Peer says what it takes.
 type Peer interface {
+	// Reliable reports whether it is reached by a stream.
 	Reliable() bool
+	// Large reports whether it takes messages beyond the base size.
 	Large() bool
+	// BERT reports whether it also takes BERT blocks.
 	BERT() bool
 }
 

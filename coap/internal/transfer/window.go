@@ -75,8 +75,8 @@ func (u *Upload) Span() Span {
 	return Span{u.offset, int64(len(u.request.Payload)), u.limit}
 }
 
-// Ahead returns the request for a block of the span, or false if that block must wait
-// its turn. Its payload is valid until the next call. If the response to the block at
+// Ahead returns the request for a block of the span, or false if that block needs
+// an ordinary request. Its payload is valid until the next call. If the response to the block at
 // the base is not to be had this way, call Next again.
 func (u *Upload) Ahead(offset int64) (message.Message, bool) {
 	u.pending = false // Reading on moves the payload of u.request.
@@ -96,8 +96,8 @@ func (d *Download) Span() Span {
 	return span
 }
 
-// Ahead returns the request for a block of the span, or false if that block must wait
-// its turn.
+// Ahead returns the request for a block of the span, or false if that block needs
+// an ordinary request.
 func (d *Download) Ahead(offset int64) (message.Message, bool) {
 	m, err := d.ask(offset)
 	m.Options = withBase(m.Options, d.offset)

@@ -85,7 +85,7 @@ func (h *handshake) finishAfterSilence(ctx context.Context, silence error) error
 func (h *handshake) stopCombining(cause error) {
 	h.cfg.Log.Info("sending the handshake and the request apart", "server", h.route.String(), "cause", cause)
 	h.upstream.apart = true
-	h.session.Disbelieve() // The server cannot have lost keys that it never had.
+	h.session.ClearLoss() // The server cannot have lost keys that it never had.
 }
 
 // refusesCombination reports whether an answer may come of not knowing the combined

@@ -28,8 +28,8 @@ var (
 
 // IsDown reports whether err says that a server, or the way to it, is down.
 func IsDown(err error) bool {
-	if hint, ok := errors.AsType[*exchange.UnprotectedError](err); ok {
-		return coapmsg.Class(hint.Response.Code) == 5
+	if refusal, ok := errors.AsType[*exchange.UnprotectedError](err); ok {
+		return coapmsg.Class(refusal.Response.Code) == 5
 	}
 	_, undialled := errors.AsType[*route.DialError](err)
 	return undialled || errors.Is(err, ErrUnreachable) ||

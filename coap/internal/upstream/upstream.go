@@ -110,7 +110,7 @@ func (u *Upstream) Establish(ctx context.Context) (*exchange.Client, error) {
 		return s, nil
 	}
 	if old := u.session.Load(); old != nil {
-		old.Disbelieve()
+		old.ClearLoss()
 	}
 	if ctx.Err() == nil {
 		u.failure.Store(&err)
@@ -148,7 +148,7 @@ func (u *Upstream) renew(ctx context.Context) (*exchange.Client, error) {
 	}
 	// A server that has lost a session has, as a rule, lost its ticket too.
 	u.cfg.Sessions.Tickets().Forget(u.route.Server())
-	// Only a new session ends the old one, for the news of its loss may be a lie.
+	// Only a new session ends the old one, since the error that reported its loss may be forged.
 	s, err := u.handshake(ctx)
 	if err == nil {
 		u.end(old, session.EndedByLoss)
