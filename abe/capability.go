@@ -88,7 +88,8 @@ type Dealer interface {
 }
 
 // A PublicKeyJoiner is a public key that seals together with those of other
-// authorities. [Seal] needs it when it is given several keys.
+// authorities. [Seal] needs it when it is given several keys. Only rw15 has one, and
+// this package cannot import a scheme.
 type PublicKeyJoiner interface {
 	PublicKey
 	// Join returns one key that stands for this one and the others, which are of

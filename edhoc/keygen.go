@@ -62,14 +62,16 @@ func (p Profile) GeneratePSK(name, peerName string, kid []byte) (own, peer *cred
 	}
 	var credentials [2]*cred.Credential
 	for i, name := range []string{name, peerName} {
-		if credentials[i], err = p.Suite.schemes().NewSymmetricCCS(name, kid); err != nil {
+		credentials[i], err = p.Suite.schemes().NewSymmetricCCS(name, kid)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
 	var keys [2]*cred.Key
 	for i, c := range credentials {
 		psk := cred.PSK{Secret: random[:32], Kid: kid, Hash: p.Suite.Hash, Peer: credentials[1-i]}
-		if keys[i], err = cred.NewPSK(c, psk); err != nil {
+		keys[i], err = cred.NewPSK(c, psk)
+		if err != nil {
 			return nil, nil, err
 		}
 	}

@@ -190,7 +190,8 @@ func requestedPolicies(r *coap.Request) ([]policy.Policy, error) {
 	}
 	policies := make([]policy.Policy, len(texts))
 	for i, text := range texts {
-		if policies[i], err = policy.Parse(text); err != nil {
+		policies[i], err = policy.Parse(text)
+		if err != nil {
 			return nil, err
 		}
 	}

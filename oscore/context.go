@@ -67,7 +67,8 @@ func NewContexts(cfg Config, recipientIDs ...[]byte) ([]*Context, error) {
 		}
 		seen[string(id)], cfg.RecipientID = true, id
 		var err error
-		if contexts[i], err = newContext(&cfg, shared); err != nil {
+		contexts[i], err = newContext(&cfg, shared)
+		if err != nil {
 			return nil, fmt.Errorf("oscore: %w", err)
 		}
 		if cfg.Rederive && !small.Build {

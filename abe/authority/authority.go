@@ -72,7 +72,8 @@ func Create(dir string, scheme abe.Scheme, config abe.Config) ([]Report, error) 
 	defer unlock()
 	reports := make([]Report, len(masters))
 	for i, master := range masters {
-		if reports[i], err = Adopt(filepath.Join(dir, "share-"+strconv.Itoa(i+1)), master); err != nil {
+		reports[i], err = Adopt(filepath.Join(dir, "share-"+strconv.Itoa(i+1)), master)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -48,7 +48,8 @@ func (a *Authority) EnrolAll(list []Enrolment) (Report, error) {
 	return a.update(func(s *state) (err error) {
 		holders := make([]*Holder, len(list))
 		for i, e := range list {
-			if holders[i], err = s.enrol(e, a.Scheme()); err != nil {
+			holders[i], err = s.enrol(e, a.Scheme())
+			if err != nil {
 				return &EnrolmentError{i, err}
 			}
 		}

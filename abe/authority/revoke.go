@@ -55,6 +55,7 @@ func (s *state) withdraw(purpose string, h *Holder) error {
 func (h *Holder) reach() abe.Address { return abe.Address{Attributes: h.Address.Attributes} }
 
 // A tracer is a master key that can tell whose key has leaked, as Covercrypt's can.
+// Naming that type would link Covercrypt into every authority.
 type tracer interface {
 	abe.MasterKey
 	Trace(leaked abe.UserKey) (holder string, err error)

@@ -96,7 +96,8 @@ func (k *PublicKey) encapsulate(f core.Format, targets []wire.PublicRight) (abe.
 	kem := k.kem
 	keys := make([]*core.Public, len(targets))
 	for i, target := range targets {
-		if keys[i] = target.Key; target.Key.KEM() != core.Classic {
+		keys[i] = target.Key
+		if target.Key.KEM() != core.Classic {
 			continue
 		}
 		if k.postQuantum {

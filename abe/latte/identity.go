@@ -41,7 +41,8 @@ func parsePath(set *lattecore.Set, identity string) (p path, err error) {
 		if name == "" {
 			return nil, fmt.Errorf("the identity %q has an empty name", identity)
 		}
-		if p[i], err = idname.Normal(name); err != nil {
+		p[i], err = idname.Normal(name)
+		if err != nil {
 			return nil, fmt.Errorf("the identity %q %w", identity, err)
 		}
 	}

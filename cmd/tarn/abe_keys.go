@@ -108,7 +108,8 @@ func loadABEKeys[K abe.Key](paths []string, parse func([]byte, ...abe.Scheme) (K
 		if err != nil {
 			return nil, err
 		}
-		if keys[i], err = parse(data, schemes.All()...); errors.Is(err, abe.ErrDamaged) {
+		keys[i], err = parse(data, schemes.All()...)
+		if errors.Is(err, abe.ErrDamaged) {
 			return nil, inFile(path, err)
 		} else if err != nil {
 			return nil, withHint(inFile(path, err), "%s", hint)

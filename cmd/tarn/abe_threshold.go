@@ -136,7 +136,8 @@ func loadPartialKeys(paths []string) ([]*ibe.PartialKey, error) {
 	partials := make([]*ibe.PartialKey, len(keys))
 	for i, key := range keys {
 		var ok bool
-		if partials[i], ok = key.(*ibe.PartialKey); !ok {
+		partials[i], ok = key.(*ibe.PartialKey)
+		if !ok {
 			return nil, withHint(fmt.Errorf("%s is a whole %v key, not a partial one", paths[i], key.Info().Scheme),
 				`"tarn abe open" takes it as it is`)
 		}

@@ -135,7 +135,8 @@ func (f *linkFlags) links(names []string, withOwn bool, fallback []link.Link) (c
 	}
 	conditions := link.Conditions{Delay: time.Duration(f.delay), Loss: f.loss, ConnectionInterval: time.Duration(f.interval)}
 	for i := range chosen {
-		if chosen[i], err = chosen[i].Under(conditions); err != nil {
+		chosen[i], err = chosen[i].Under(conditions)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -39,8 +39,8 @@ func (e Expiry) Near(now time.Time) bool {
 	return e.End.Sub(now) < span/12
 }
 
-// Warning says what ends, and when.
-func (e Expiry) Warning(now time.Time) string {
+// warning says what ends, and when.
+func (e Expiry) warning(now time.Time) string {
 	end, over := e.End.UTC().Format(time.RFC3339), now.After(e.End)
 	what := map[ExpiryKind]string{OwnExpiry: "our credential", CAExpiry: "the certificate of the CA", PeerExpiry: "the credential of"}[e.Kind]
 	switch {
@@ -124,13 +124,13 @@ func ExpiryWarnings(expiries []Expiry, now time.Time) (warnings []string) {
 		case e.Kind == PeerExpiry:
 			peers = append(peers, e)
 		case e.Kind != OwnExpiry || !now.After(e.End): // Identity.Warnings has that.
-			warnings = append(warnings, e.Warning(now))
+			warnings = append(warnings, e.warning(now))
 		}
 	}
 	if len(peers) == 1 {
-		warnings = append(warnings, peers[0].Warning(now))
+		warnings = append(warnings, peers[0].warning(now))
 	} else if len(peers) > 1 {
-		warnings = append(warnings, fmt.Sprintf("the credentials of %d peers are near their end or past it; %s", len(peers), peers[0].Warning(now)))
+		warnings = append(warnings, fmt.Sprintf("the credentials of %d peers are near their end or past it; %s", len(peers), peers[0].warning(now)))
 	}
 	return warnings
 }

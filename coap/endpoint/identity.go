@@ -141,7 +141,8 @@ func (s Settings) loadKeys(paths []string) ([]*cred.Key, error) {
 		return nil, &SettingError{err}
 	}
 	for i, key := range keys {
-		if keys[i], err = key.WithKind(kind); err != nil {
+		keys[i], err = key.WithKind(kind)
+		if err != nil {
 			return nil, fmt.Errorf("--send: %w", err)
 		}
 	}

@@ -184,7 +184,8 @@ func (s *Objects) between(ctx context.Context, after, last uint64, filters ...st
 			for i, filter := range filters {
 				if next[i] == nil || next[i].Sequence <= after {
 					var err error
-					if next[i], err = s.nextMessage(ctx, filter, after, last); err != nil {
+					next[i], err = s.nextMessage(ctx, filter, after, last)
+					if err != nil {
 						yield(nil, err)
 						return
 					}

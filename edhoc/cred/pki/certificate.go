@@ -32,7 +32,8 @@ func parseChain(chain [][]byte) ([]*x509.Certificate, error) {
 	certs := make([]*x509.Certificate, len(chain))
 	for i, der := range chain {
 		var err error
-		if certs[i], err = ParseCertificate(der); err != nil {
+		certs[i], err = ParseCertificate(der)
+		if err != nil {
 			return nil, fmt.Errorf("certificate %d %w", i+1, err)
 		}
 	}

@@ -56,7 +56,8 @@ func Record(plan Plan) (*Vector, error) {
 		if message, err = players[n%2].Next(message); err != nil {
 			return nil, err
 		}
-		if *slot = message; message == nil {
+		*slot = message
+		if message == nil {
 			break
 		}
 	}
@@ -125,7 +126,8 @@ func newVector(plan Plan) (*Vector, error) {
 		v.Message4 = vectorcheck.Hex{} // which asks for one
 	}
 	for i, ead := range []*vectorcheck.Hex{&v.EAD1, &v.EAD2, &v.EAD3, &v.EAD4, &v.EAD5}[:max(4, p.Method.Messages())] {
-		if *ead = (vectorcheck.Hex{}); plan.Extras {
+		*ead = (vectorcheck.Hex{})
+		if plan.Extras {
 			*ead = sampleEAD(i + 1)
 		}
 	}
