@@ -36,6 +36,8 @@ type bench struct {
 	wire    *nettest.Recorder
 	gate    *Gate
 	nextID  int32
+
+	passedOn []message.Message // to the verifier
 }
 
 func (*bench) Refused(event.Refusal)                                                                {}
@@ -46,7 +48,8 @@ func (*bench) Message(bool, *session.Session, message.Message)                  
 
 func (*bench) Repeat(*messaging.Request) bool                    { return false }
 func (*bench) Resume(*messaging.Request) (message.Message, bool) { return message.Message{}, false }
-func (*bench) Serve(*session.Inbound, *messaging.Request, message.Message) (bool, error) {
+func (b *bench) Serve(_ *session.Inbound, _ *messaging.Request, m message.Message) (bool, error) {
+	b.passedOn = append(b.passedOn, m)
 	return false, oscore.ErrDecrypt
 }
 

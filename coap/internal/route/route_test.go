@@ -77,6 +77,20 @@ func TestNewPortWhenTheIDsRunOut(t *testing.T) {
 	})
 }
 
+// While it is open, the system cannot give us the port again with its message IDs still live.
+func TestReplacedSocketIsClosedAfterTheExchangeLifetime(t *testing.T) {
+	simulate(t, changed, func(t *testing.T, r *Route, _ *nettest.Network) {
+		t.Helper()
+		post(t, r)
+		old, began := r.current(), time.Now()
+		must.Get(r.replace(t.Context(), old))
+		<-old.conn.Done()
+		if open := time.Since(began); open != coaptest.Timers.Lifetime() {
+			t.Errorf("it stayed open for %v", open)
+		}
+	})
+}
+
 func TestOnlySocketWaitsForIDs(t *testing.T) {
 	simulate(t, changed, func(t *testing.T, r *Route, network *nettest.Network) {
 		t.Helper()

@@ -88,6 +88,26 @@ func TestRestoredSessionHasItsSecretAndNoKeys(t *testing.T) {
 	}
 }
 
+func TestEndWritesOnlyWhileThereIsARecord(t *testing.T) {
+	p, store := coaptest.NewPair("classic"), &mapStore{records: map[string][]byte{}}
+	m := newManager(t, p.Sensor, store)
+	writesOf := func(change func()) int {
+		before := store.saves
+		change()
+		must.Do(m.Flush())
+		return store.saves - before
+	}
+	establish := func() *Session {
+		h, _ := p.Handshake([]byte{1})
+		return must.Get(m.Establish(h, "coap://gateway"))
+	}
+	unconfirmed, kept := establish(), establish()
+	got := []int{writesOf(unconfirmed.End), writesOf(unconfirmed.Keep), writesOf(kept.Keep), writesOf(kept.End), writesOf(kept.End)}
+	if want := []int{0, 0, 1, 1, 0}; !slices.Equal(got, want) || len(store.records) != 0 {
+		t.Errorf("the writes were %v in place of %v, and %d records are left", got, want, len(store.records))
+	}
+}
+
 func TestOnlyDamagedRecordsAreDeleted(t *testing.T) {
 	damaged := golden(2)
 	damaged[40] ^= 1
