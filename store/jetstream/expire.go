@@ -12,7 +12,8 @@ import (
 
 // Expire implements [gateway.Store]. It also clears away what deletions and
 // failed gateways have left in the stream, so run it now and then even if
-// nothing is to expire. Any number of gateways may run it at once.
+// nothing is to expire. Any number of gateways may run it at once. Its
+// error also says if [Config.Witness] cannot be written.
 func (s *Objects) Expire(ctx context.Context, now time.Time) error {
 	live := func(yield func(record.Head, error) bool) {
 		for h, err := range s.heads(ctx, "") {
@@ -27,7 +28,7 @@ func (s *Objects) Expire(ctx context.Context, now time.Time) error {
 			}
 		}
 	}
-	return errors.Join(s.catchUp(ctx, now), record.Sweep(ctx, s, live, now, func(h record.Head) (again bool, err error) {
+	return errors.Join(s.saveWitness(), s.catchUp(ctx, now), record.Sweep(ctx, s, live, now, func(h record.Head) (again bool, err error) {
 		_, err = s.alter(ctx, h.Name, h.Owner, func(ctx context.Context, c *change) error {
 			err := s.expire(ctx, c, h.Owner, now)
 			again = record.Due(c.Head.Expires, now)

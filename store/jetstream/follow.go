@@ -124,7 +124,7 @@ func (f *follower) supervise(life context.Context) {
 		if err == nil && latest.Sequence < seen.sequence {
 			f.store.witness.doubt()
 		}
-		_ = f.store.saveWitness() // or the next round will, and Close reports it
+		_ = f.store.saveWitness() // or the next round will, and Expire and Close report it
 		select {
 		case <-time.After(stallInterval):
 		case <-life.Done():

@@ -93,6 +93,15 @@ func TestWitnessIsSavedWithoutAClose(t *testing.T) {
 	}
 }
 
+func TestSweepReportsAWitnessThatCannotBeSaved(t *testing.T) {
+	t.Parallel()
+	config := witnessIn(t.TempDir())
+	s := open(t, natstest.Single(t), config)
+	must.Succeed(t, os.RemoveAll(filepath.Dir(config.Witness)))
+	put(t, s, "x", gateway.Owner{})
+	must.Fail(t, s.Expire(t.Context(), time.Now()), filepath.Dir(config.Witness))
+}
+
 func TestPurgedRemovalIsNoLoss(t *testing.T) {
 	ctx, node := t.Context(), natstest.Single(t)
 	// One gateway has seen only the object, and the other its removal too.

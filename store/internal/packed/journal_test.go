@@ -249,6 +249,19 @@ func TestMetaPageOfALaterTransactionStopsTheStore(t *testing.T) {
 	must.Fail(t, put(db, []byte("v"), "a1"), "must be opened again")
 }
 
+// The store reads a copy from before the commit here, as from a disk that has dropped the write.
+func TestMetaPageThatDoesNotReadBackStopsTheStore(t *testing.T) {
+	db, _ := create(t, testConfig)
+	file, stale := db.file, filepath.Join(t.TempDir(), "stale")
+	must.Succeed(t, os.WriteFile(stale, must.Get(os.ReadFile(file.Name())), 0o600))
+	db.file = must.Get(os.Open(stale))
+	err := db.transact(func(*bbolt.Tx) error { return nil })
+	must.Succeed(t, db.file.Close())
+	db.file = file
+	must.Fail(t, err, "does not read as it was written")
+	must.Fail(t, put(db, []byte("v"), "a1"), "must be opened again")
+}
+
 func TestWriteDoesNotBuildOnAMetaPageThatHasJustChanged(t *testing.T) {
 	for _, pages := range []int64{1, 2} {
 		db, _ := create(t, testConfig)
