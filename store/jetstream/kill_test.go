@@ -23,7 +23,11 @@ func TestKilledGatewayLosesNothingAcknowledged(t *testing.T) {
 	}
 	node, dir, random := natstest.Single(t), t.TempDir(), rand.New(rand.NewPCG(19, 3))
 	for range tier.Pick(4, 30) {
+		others := node.NumClients()
 		acknowledged := workload.Kill(t, node.ClientURL()+" "+dir, random)
+		for node.NumClients() > others { // The server may still be reading the child's last write.
+			time.Sleep(time.Millisecond)
+		}
 		s := open(t, node, witnessIn(dir))
 		workload.Check(t, s, acknowledged)
 		must.Succeed(t, s.Close())
