@@ -18,6 +18,7 @@ import (
 	"github.com/tarn/tarn/coap"
 	"github.com/tarn/tarn/edhoc"
 	"github.com/tarn/tarn/gateway"
+	"github.com/tarn/tarn/internal/wire/coapmsg"
 	"github.com/tarn/tarn/store"
 )
 
@@ -42,7 +43,7 @@ func linkRows(r *runner) {
 	ctx, cancel := context.WithCancel(r.ctx)
 	defer cancel()
 	b := &testbed{runner: r, ctx: ctx, speed: min(max(r.scale, 0.05), 1)}
-	b.timers.AckTimeout = b.time(2 * time.Second)
+	b.timers.AckTimeout = b.time(coapmsg.DefaultAckTimeout)
 	dir := must(os.MkdirTemp("", "tarn-bench-"))
 	defer func() { check(os.RemoveAll(dir)) }()
 	objects := must(store.OpenObjects(dir))

@@ -126,7 +126,7 @@ func newVector(plan Plan) (*Vector, error) {
 		v.Message4 = vectorcheck.Hex{} // which asks for one
 	}
 	for i, ead := range []*vectorcheck.Hex{&v.EAD1, &v.EAD2, &v.EAD3, &v.EAD4, &v.EAD5}[:max(4, p.Method.Messages())] {
-		*ead = (vectorcheck.Hex{})
+		*ead = vectorcheck.Hex{}
 		if plan.Extras {
 			*ead = sampleEAD(i + 1)
 		}
